@@ -1,0 +1,17 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def sums_by(groups: Ints, weights: Floats, count: int = 0) -> Floats:
+    """Add up the weights of each group, for at least `count` groups."""
+    return np.bincount(groups, weights, count).astype(np.float64, copy=False)

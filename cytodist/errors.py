@@ -1,0 +1,97 @@
+"""Every error that cytodist raises on purpose.
+
+CytodistError
+├── InputError            the request cannot be met as it stands
+│   ├── ReadError         a file cannot be read
+│   ├── PreparationError  channels, scales, gates or thresholds do not fit the samples
+│   ├── MeasureError      the measure does not suit the data
+│   └── LimitError        a stated limit is passed
+│       └── TooLargeError a file is past the size limit
+├── SolverError           a distance could not be proved exact
+├── NotFoundError
+├── ConflictError         the request clashes with what is stored
+├── AuthenticationError   no valid key
+├── ForbiddenError        the key or the origin may not do this
+├── BusyError             too many jobs are waiting
+├── StoreError            the data directory is not one that this release can open
+└── ServiceError          any other refusal by a server, or a failed job as its client sees it
+"""
+
+from http import HTTPStatus
+
+
+class CytodistError(Exception):
+    """The message names the cause and the way out. `code` and `status` are its HTTP form."""
+
+    code = "internal_error"
+    status = 500
+
+    def problem(self) -> dict[str, str | int]:
+        """Return the error as RFC 9457 problem details."""
+        title = HTTPStatus(self.status).phrase
+        return {"type": "about:blank", "title": title, "status": self.status, "detail": str(self), "code": self.code}
+
+
+class InputError(CytodistError, ValueError):
+    code = "invalid_request"
+    status = 422
+
+
+class ReadError(InputError):
+    code = "unreadable_file"
+
+
+class PreparationError(InputError):
+    code = "cannot_prepare"
+
+
+class MeasureError(InputError):
+    code = "unsuitable_measure"
+
+
+class LimitError(InputError):
+    code = "limit_exceeded"
+
+
+class TooLargeError(LimitError):
+    status = 413
+
+
+class SolverError(CytodistError):
+    code = "not_certified"
+    status = 422
+
+
+class NotFoundError(CytodistError):
+    code = "not_found"
+    status = 404
+
+
+class ConflictError(CytodistError):
+    code = "conflict"
+    status = 409
+
+
+class AuthenticationError(CytodistError):
+    code = "unauthorized"
+    status = 401
+
+
+class ForbiddenError(CytodistError):
+    code = "forbidden"
+    status = 403
+
+
+class BusyError(CytodistError):
+    code = "queue_full"
+    status = 429
+
+
+class StoreError(CytodistError):
+    code = "unusable_data_directory"
+
+
+class ServiceError(CytodistError):
+    def __init__(self, detail: str, code: str, status: int) -> None:
+        super().__init__(detail)
+        self.code, self.status = code, status

@@ -1,0 +1,78 @@
+"""Minkowski distances between points, for any order from 1 to infinity."""
+
+import numpy as np
+
+from cytodist.arrays import Floats
+from cytodist.jit import at, inline, vector_kernel
+
+
+@inline
+def _term(step: float, squared: bool) -> float:
+    return step * step if squared else abs(step)
+
+
+@vector_kernel
+def _sum_terms(point: Floats, columns: Floats, squared: bool, out: Floats) -> None:
+    """Sum absolute or squared steps, four channels at a time to save passes over `out`."""
+    d, m = columns.shape
+    for j in range(m):
+        out[j] = 0.0
+    for block in range(d // 4):
+        c = 4 * block
+        x0, x1, x2, x3 = point[c], point[c + 1], point[c + 2], point[c + 3]
+        for j in range(m):
+            out[j] += (
+                _term(columns[c, j] - x0, squared)
+                + _term(columns[c + 1, j] - x1, squared)
+                + _term(columns[c + 2, j] - x2, squared)
+                + _term(columns[c + 3, j] - x3, squared)
+            )
+    for c in range(d - d % 4, d):
+        x = point[at(c)]
+        for j in range(m):
+            out[j] += _term(columns[at(c), j] - x, squared)
+
+
+@vector_kernel
+def _any_order(point: Floats, columns: Floats, p: float, out: Floats) -> None:
+    """Raise steps relative to the longest, so that no order overflows. A negative `p` means infinity."""
+    d, m = columns.shape
+    for j in range(m):
+        out[j] = 0.0
+    for c in range(d):
+        for j in range(m):
+            out[j] = max(out[j], abs(columns[c, j] - point[c]))
+    whole = int(p) if p == int(p) and p <= 64 else 0
+    for j in range(m if p > 0 else 0):
+        if out[j] > 0:
+            total, inverse = 0.0, 1 / out[j]
+            for c in range(d):
+                step = abs(columns[c, j] - point[c]) * inverse
+                total += step**whole if whole else step**p
+            out[j] *= total ** (1 / p)
+
+
+@vector_kernel
+def _fill(points: Floats, columns: Floats, p: float, unit: float, out: Floats) -> None:
+    for i in range(len(points)):
+        if p == 1 or p == 2:
+            _sum_terms(points[i], columns, p == 2, out[i])
+        else:
+            _any_order(points[i], columns, p, out[i])
+        for j in range(out.shape[1]):
+            out[i, j] = unit * (np.sqrt(out[i, j]) if p == 2 else out[i, j])
+
+
+def ground_distances(a: Floats, b: Floats, p: float) -> Floats:
+    """Return the distance from each row of `a` to each row of `b`. Every value must be finite."""
+    largest = max(a.max(), -a.min(), b.max(), -b.min())
+    unit = float(np.ldexp(1.0, max(np.frexp(largest)[1], -1000)))  # Squares then stay in range, exactly.
+    out = np.empty((len(a), len(b)))
+    rows, columns = np.divide(a, unit, order="C"), np.divide(b.T, unit, order="C")
+    _fill(rows, columns, -1.0 if np.isinf(p) else float(p), unit, out)
+    return out
+
+
+def step_lengths(steps: Floats, p: float) -> Floats:
+    """Return the length of each row of `steps`."""
+    return ground_distances(np.zeros((1, steps.shape[1])), steps, p).reshape(-1)

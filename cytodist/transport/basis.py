@@ -1,0 +1,182 @@
+"""The simplex basis: a spanning tree of sources and sinks, and a greedy first one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytodist.arrays import Floats, Ints
+from cytodist.jit import at, inline, kernel, wide
+
+
+class Tree(NamedTuple):
+    """Nodes below `sources` supply mass and the others receive it.
+
+    `order` lists the nodes in preorder and `place` is its inverse, so the subtree of x is the
+    slice of `size[x]` nodes from `place[x]`. `flow[x]` is on the arc between x and its parent.
+    On every tree arc, cost = price[source] - price[sink].
+    """
+
+    sources: int
+    parent: Ints
+    size: Ints
+    order: Ints
+    place: Ints
+    flow: Ints
+    price: Floats
+
+
+@kernel
+def _perturbed_masses(supply: Floats, demand: Floats) -> Ints:
+    """Round masses to integers of which no proper subset balances, so no pivot is degenerate."""
+    n, m = len(supply), len(demand)
+    unit = 2.0**61 / (n + 1)
+    mass = np.empty(n + m, np.int64)
+    excess, largest = 0, 0
+    for i in range(n):
+        mass[i] = max(1, wide(supply[i] * unit + 0.5)) * (n + 1) + 1
+        excess += mass[i]
+    for j in range(m):
+        mass[n + j] = max(1, wide(demand[j] * unit + 0.5)) * (n + 1)
+        excess -= mass[n + j]
+        if demand[j] > demand[largest]:
+            largest = j
+    mass[n + largest] += excess
+    return mass
+
+
+@inline
+def _saturate(tree: Tree, mass: Ints, closed: Ints, count: int, one: int, two: int) -> int:
+    """Send all that fits between two open nodes, and hang the one that runs out under the other."""
+    spent, other = (one, two) if mass[at(one)] <= mass[at(two)] else (two, one)
+    amount = mass[at(spent)]
+    if amount > 0:
+        tree.parent[at(spent)], tree.flow[at(spent)] = other, amount
+        tree.size[at(other)] += tree.size[at(spent)]
+        mass[at(other)] -= amount
+        mass[at(spent)] = 0
+        closed[at(count)] = spent
+    return count + int(amount > 0)
+
+
+@inline
+def _leader(groups: Ints, node: int) -> int:
+    while groups[at(node)] != node:
+        groups[at(node)] = groups[at(groups[at(node)])]
+        node = groups[at(node)]
+    return int(node)
+
+
+@kernel
+def _spanning_forest(sources: Ints, sinks: Ints, n: int, m: int) -> tuple[Ints, Ints]:
+    """Kruskal's forest over arcs in the order given, as the two nodes of each edge."""
+    groups = np.arange(n + m)
+    tails, heads = np.empty(n + m, np.int64), np.empty(n + m, np.int64)
+    count = 0
+    for k in range(len(sources)):
+        source, sink = wide(sources[k]), n + sinks[k]
+        one, other = _leader(groups, source), _leader(groups, sink)
+        if one != other:
+            groups[at(one)] = other
+            tails[count], heads[count] = source, sink
+            count += 1
+            if count == n + m - 1:
+                break
+    return tails[:count], heads[:count]
+
+
+@kernel
+def leaves_first(tails: Ints, heads: Ints, nodes: int, last: int) -> tuple[Ints, Ints]:
+    """Take a forest apart leaf by leaf, never taking `last`. Return each leaf and its neighbour."""
+    degree, neighbours = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
+    for k in range(len(tails)):
+        degree[at(tails[k])] += 1
+        degree[at(heads[k])] += 1
+        neighbours[at(tails[k])] ^= heads[k]  # With one neighbour left, the XOR of all is that one.
+        neighbours[at(heads[k])] ^= tails[k]
+    leaves, stems = np.empty_like(tails), np.empty_like(tails)
+    count = 0
+    for start in range(nodes):
+        leaf = start
+        while degree[at(leaf)] == 1 and leaf <= start and leaf != last:
+            stem = neighbours[at(leaf)]
+            degree[at(leaf)] = 0
+            degree[at(stem)] -= 1
+            neighbours[at(stem)] ^= leaf
+            leaves[at(count)], stems[at(count)] = leaf, stem
+            count += 1
+            leaf = stem
+    return leaves, stems
+
+
+@kernel
+def _fill_cheapest(tree: Tree, mass: Ints, closed: Ints, count: int, costs: Floats, prices: Floats) -> None:
+    """Empty each source that is still open into its cheapest open sinks."""
+    n, m = costs.shape
+    waiting, open_sinks = np.empty(m, np.int32), 0
+    for j in range(m):
+        waiting[open_sinks] = j
+        open_sinks += mass[n + j] > 0
+    for i in range(n):
+        while mass[i] > 0:
+            best, lowest = 0, np.inf
+            for k in range(open_sinks):
+                value = costs[i, at(waiting[k])] + prices[at(waiting[k])]
+                if value < lowest:
+                    best, lowest = k, value
+            count = _saturate(tree, mass, closed, count, i, n + waiting[best])
+            if mass[n + waiting[best]] == 0:
+                open_sinks -= 1
+                waiting[best] = waiting[open_sinks]
+
+
+@kernel
+def first_tree(costs: Floats, supply: Floats, demand: Floats, sources: Ints, sinks: Ints, prices: Floats) -> Tree:
+    """Build a feasible tree from a shortlist of arcs, the likeliest first.
+
+    The shortlist's spanning forest is filled from its leaves, which gives the optimum at once
+    if the forest is the optimal tree. What is left goes to the other listed arcs, then anywhere.
+    """
+    n, m = costs.shape
+    nodes = n + m
+    parent, size = np.full(nodes, -1, np.int32), np.ones(nodes, np.int32)
+    order, place = np.empty(nodes, np.int32), np.empty(nodes, np.int32)
+    tree = Tree(n, parent, size, order, place, np.zeros(nodes, np.int64), np.zeros(nodes))
+    mass = _perturbed_masses(supply, demand)
+    closed, count = np.empty(nodes, np.int32), 0
+    tails, heads = _spanning_forest(sources, sinks, n, m)
+    leaves, stems = leaves_first(tails, heads, nodes, wide(np.argmax(supply)))
+    for k in range(len(leaves)):
+        count = _saturate(tree, mass, closed, count, leaves[k], stems[k])
+    for k in range(len(sources)):
+        if min(mass[at(sources[k])], mass[at(n + sinks[k])]) > 0:
+            count = _saturate(tree, mass, closed, count, wide(sources[k]), n + sinks[k])
+    _fill_cheapest(tree, mass, closed, count, costs, prices)
+    _lay_out(tree, closed)
+    return tree
+
+
+@kernel
+def _lay_out(tree: Tree, closed: Ints) -> None:
+    """Fill in the preorder. `closed` lists each node but the root before its parent."""
+    nodes = len(closed)
+    free = np.empty(nodes, np.int32)
+    root = tree.parent[closed[nodes - 2]]
+    tree.order[0], tree.place[root], free[root] = root, 0, 1
+    for k in range(nodes - 2, -1, -1):
+        node = closed[k]
+        place = free[tree.parent[node]]
+        free[tree.parent[node]] += tree.size[node]
+        tree.order[place], tree.place[node], free[node] = node, place, place + 1
+
+
+@kernel
+def reprice(tree: Tree, costs: Floats) -> float:
+    """Work out every price afresh from the root, and return the largest in size."""
+    n, largest = tree.sources, 0.0
+    tree.price[tree.order[0]] = 0.0
+    for node in tree.order[1:]:
+        parent = tree.parent[node]
+        step = costs[node, parent - n] if node < n else -costs[parent, node - n]
+        tree.price[node] = tree.price[parent] + step
+        largest = max(largest, abs(tree.price[node]))
+    return largest

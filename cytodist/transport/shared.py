@@ -1,0 +1,59 @@
+"""Transport between mass functions on the same bins.
+
+The ground distance is a metric, so mass that both have in a bin stays there. Cancelling it first
+leaves about a quarter of the arcs.
+"""
+
+import numpy as np
+
+from cytodist.arrays import Floats, Ints
+from cytodist.jit import at, kernel
+from cytodist.transport.certificate import TOLERANCE, arc_costs, cost_and_gap
+from cytodist.transport.simplex import simplex
+
+
+@kernel
+def cancel(p: Floats, q: Floats) -> tuple[Ints, Ints, Floats, Floats, float]:
+    """Return the bins that give and take, their masses scaled to sum to 1, and the mass that moves."""
+    givers, takers = np.empty(len(p), np.int64), np.empty(len(p), np.int64)
+    supply, demand = np.empty(len(p)), np.empty(len(p))
+    n = m = 0
+    for k in range(len(p)):
+        excess, rounding = p[k] - q[k], 2.0**-48 * p[k]
+        givers[at(n)], supply[at(n)], takers[at(m)], demand[at(m)] = k, excess, k, -excess
+        n += excess > rounding
+        m += -excess > rounding
+    given, taken = supply[:n].sum(), demand[:m].sum()
+    return givers[:n], takers[:m], supply[:n] / given, demand[:m] / taken, min(given, taken)
+
+
+@kernel
+def submatrix(ground: Floats, rows: Ints, columns: Ints) -> Floats:
+    """Return `ground[rows][:, columns]`."""
+    costs = np.empty((len(rows), len(columns)))
+    for i in range(len(rows)):
+        row = at(rows[i])
+        for j in range(len(columns)):
+            costs[i, j] = ground[row, at(columns[j])]
+    return costs
+
+
+@kernel
+def solve_pair(ground: Floats, p: Floats, q: Floats) -> tuple[float, Ints, Floats]:
+    """Return the EMD, or NaN if the first plan is unproven, with the bins that take mass and their prices."""
+    givers, takers, supply, demand, moved = cancel(p, q)
+    if moved == 0:
+        return 0.0, takers, demand
+    costs = submatrix(ground, givers, takers)
+    plan = simplex(costs, supply, demand)
+    cost, gap = cost_and_gap(plan, arc_costs(plan, costs), supply, demand)
+    return moved * cost if gap <= TOLERANCE * cost else np.nan, takers, plan.sink_prices
+
+
+@kernel
+def solve_pairs(ground: Floats, masses: Floats, firsts: Ints, seconds: Ints) -> Floats:
+    """Return `solve_pair`'s value for the given pairs of rows of `masses`."""
+    values = np.empty(len(firsts))
+    for k in range(len(firsts)):
+        values[k] = solve_pair(ground, masses[firsts[k]], masses[seconds[k]])[0]
+    return values
