@@ -1,0 +1,138 @@
+"""FCS 2.0 to 3.2 and LMD files: find each data set's segments, and describe its channels."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from cytodist.errors import ReadError
+from cytodist.limits import Limits
+from cytodist.names import name_key
+from cytodist.notices import Notice
+from cytodist.readers.draft import Draft, check_shape
+from cytodist.readers.fcs_data import blocks, byte_order, parameter
+from cytodist.readers.fcs_text import Keywords
+from cytodist.sample import Channel, Header
+
+SIGNATURE = re.compile(rb"FCS\d\.\d")
+HEADER_BYTES = 58
+MOST_TEXT_BYTES = 32 * 2**20
+Span = tuple[int, int]
+"""A segment's first and last byte, counted from the start of its data set."""
+
+
+class _DataSet:
+    """One data set's HEADER and TEXT."""
+
+    def __init__(self, file: BinaryIO, base: int) -> None:
+        self.file, self.base = file, base
+        self.size = file.seek(0, io.SEEK_END) - base
+        header = self._bytes((0, HEADER_BYTES - 1))
+        fields = [header[at : at + 8].strip() for at in range(10, 42, 8)]
+        offsets = [int(field) if field.isdigit() else 0 for field in fields]
+        self.text, self.header_data = (offsets[0], offsets[1]), (offsets[2], offsets[3])
+        if len(header) < HEADER_BYTES or self.text[1] > self.size:
+            raise ReadError("It is truncated: the file ends before its keywords do. Copy or export it again.")
+        if not self._holds_text(self.text):
+            raise ReadError("Its HEADER does not say where its keywords are. The file is damaged: export it again.")
+        self.keywords = Keywords.parse(self._bytes(self.text))
+        supplement = self._span("$BEGINSTEXT", "$ENDSTEXT")
+        if self._holds_text(supplement) and (more := self._bytes(supplement))[:1] == self._bytes(self.text)[:1]:
+            self.keywords = Keywords(Keywords.parse(more) | self.keywords)
+
+    def _bytes(self, span: Span) -> bytes:
+        self.file.seek(self.base + span[0])
+        return self.file.read(span[1] - span[0] + 1)
+
+    def _holds_text(self, span: Span) -> bool:
+        return 42 <= span[0] < span[1] <= min(self.size, span[0] + MOST_TEXT_BYTES)
+
+    def _span(self, first: str, last: str) -> Span:
+        return int(self.keywords.number(first) or 0), int(self.keywords.number(last) or 0)
+
+    def locate(self, width: int) -> tuple[int, int, int]:
+        """Return where the events start, how many there are, and how many more DATA has room for.
+
+        HEADER and TEXT both give DATA's place, and either can be wrong. The one that matches $TOT
+        wins, then one with room to spare; HEADER wins a tie. Many writers are off by one byte.
+        """
+        spans = [self.header_data, self._span("$BEGINDATA", "$ENDDATA")]
+        spans = [(a, b) for a, b in spans if a >= HEADER_BYTES and not self.text[0] <= a < self.text[1]]
+        declared = self.keywords.whole("$TOT") if "$TOT" in self.keywords else None
+        if declared == 0:
+            return 0, 0, 0
+        if not spans:
+            raise ReadError("Neither its HEADER nor its keywords say where its events are. Export it again.")
+        fits, cut = [], False
+        for start, last in spans:
+            length = (last or self.size - 1) - start + 1
+            events = max(0, (length + 1) // width) if declared is None else declared
+            spare = length - events * width
+            cut |= spare >= -1 and start + events * width > self.size
+            if spare >= -1 and start + events * width <= self.size:
+                fits.append((abs(spare) > 1, start, events, (min(length, self.size - start) // width) - events))
+        if fits and not (cut and all(fit[0] for fit in fits)):
+            return min(fits, key=lambda fit: fit[0])[1:]
+        if cut or max(last for _, last in spans) > self.size:
+            raise ReadError(
+                f"It is truncated: the file ends at byte {self.size:,}, before its events do. Copy it again."
+            )
+        raise ReadError(f"Its DATA segment is too short for the {declared:,} events of $TOT. Export it again.")
+
+    def draft(self, limits: Limits) -> Draft:
+        keywords = self.keywords
+        if keywords.get("$MODE", "L").upper() != "L":
+            raise ReadError("It holds histograms, not events ($MODE is not L). Export it in list mode.")
+        check_shape(1, keywords.whole("$PAR"), limits)
+        numbers = range(1, keywords.whole("$PAR") + 1)
+        names = [keywords.get(f"$P{n}N") or keywords.get(f"$P{n}S") or f"P{n}" for n in numbers]
+        parameters = [parameter(keywords, n, name_key(names[n - 1]) in ("time", "hdr t")) for n in numbers]
+        start, events, unread = self.locate(sum(p.size for p in parameters))
+        channels = [
+            Channel(
+                name=name,
+                marker=keywords.get(f"$P{n}S") or None,
+                voltage=keywords.number(f"$P{n}V"),
+                log_floor=p.amplifier[1] if p.amplifier else None,
+            )
+            for n, name, p in zip(numbers, names, parameters, strict=True)
+        ]
+        header = Header(
+            events=events,
+            channels=channels,
+            spillover=keywords.spillover(names),
+            instrument=keywords.get("$CYT") or None,
+            serial_number=keywords.get("$CYTSN") or keywords.get("CYTNUM") or None,
+            original_file=keywords.get("$FIL") or None,
+            time_step=keywords.number("$TIMESTEP") or 1,
+        )
+        if unread > 0:
+            message = f"DATA has room for {unread:,} more events than the {events:,} that $TOT declares and were read."
+            header.warnings.append(Notice(code="spare_data", message=message))
+        order = "<" if all(p.type == "A" or p.size == 1 for p in parameters) else byte_order(keywords)
+        return Draft(header, blocks(self.file, self.base + start, events, parameters, order))
+
+    def following(self) -> "_DataSet | None":
+        """Return the next data set. Programs that rewrite a file leave stale pointers, which lead to none."""
+        offset = int(self.keywords.number("$NEXTDATA") or 0)
+        if self.text[1] <= offset < self.size and SIGNATURE.match(self._bytes((offset, offset + 5))):
+            return _DataSet(self.file, self.base + offset)
+        return None
+
+
+def read_fcs(file: BinaryIO, limits: Limits) -> Iterator[Draft]:
+    """Yield a draft for each data set that has events."""
+    data_set: _DataSet | None = _DataSet(file, 0)
+    seen = found = 0
+    while data_set:
+        seen += 1
+        limits.check("max_samples", seen, "It has at least {} data sets")
+        draft, following = data_set.draft(limits), data_set.following()
+        if not following and data_set.keywords.number("$NEXTDATA"):
+            message = "$NEXTDATA points to a further data set that is not in the file."
+            draft.header.warnings.append(Notice(code="missing_data_set", message=message))
+        if draft.header.events or not (following or found):
+            check_shape(draft.header.events, len(draft.header.channels), limits)
+            found += 1
+            yield draft
+        data_set = following

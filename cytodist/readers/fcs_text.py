@@ -1,0 +1,82 @@
+"""The TEXT segment of an FCS data set."""
+
+import math
+
+import numpy as np
+
+from cytodist.errors import ReadError
+from cytodist.readers.text import decode
+from cytodist.sample import Spillover
+
+
+class Keywords(dict[str, str]):
+    """Keywords in upper case, and their values without padding."""
+
+    @classmethod
+    def parse(cls, segment: bytes) -> "Keywords":
+        """Split a segment at its delimiter.
+
+        A doubled delimiter inside a value stands for itself. Straight after a keyword it is an
+        empty value, which the standard forbids and many instruments write.
+        """
+        plain = bytearray(range(256))
+        plain[0] = plain[0x1F] = ord(" ")
+        plain[segment[0]] = 0x1F  # Any byte may be the delimiter, and some are not valid text.
+        tokens = decode(segment[1:].translate(plain)).split("\x1f")
+        keywords, at = cls(), 0
+        while at + 1 < len(tokens):
+            key, value = tokens[at], tokens[at + 1]
+            at += 2
+            while at + 1 < len(tokens) and not tokens[at]:
+                value += chr(segment[0]) + tokens[at + 1]
+                at += 2
+            keywords.setdefault(key.strip().upper(), value.strip())
+        return keywords
+
+    def number(self, key: str) -> float | None:
+        """Return a keyword's value if it is a finite number."""
+        numbers = _numbers([self.get(key, "").replace(",", ".")])
+        return numbers[0] if numbers else None
+
+    def whole(self, key: str) -> int:
+        """Return a keyword that the file cannot be read without, as a whole number."""
+        value = self.number(key)
+        if value is None or value < 0 or value != int(value):
+            found = f"is '{self[key][:40]}', not a whole number" if key in self else "is missing"
+            raise ReadError(f"Its keyword {key} {found}. The file is damaged: export it again.")
+        return int(value)
+
+    def amplifier(self, parameter: int) -> tuple[float, float] | None:
+        """Return the decades and the lowest value of a log amplifier, or None for a linear one."""
+        key = f"$P{parameter}E"
+        parts = (self.get(key) or "0,0").split(",")
+        numbers = _numbers([".".join(parts[:2]), ".".join(parts[2:])] if len(parts) == 4 else parts)
+        if len(numbers) not in (1, 2) or not 0 <= numbers[0] <= 30 or min(numbers) < 0:
+            raise ReadError(f"Its keyword {key} is '{self[key][:40]}', which is not an amplifier's scale.")
+        return (numbers[0], sum(numbers[1:]) or 1.0) if numbers[0] else None
+
+    def spillover(self, names: list[str]) -> Spillover | None:
+        """Return the spillover matrix, with parameter numbers turned into names. None if it does nothing."""
+        text = next(filter(None, map(self.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "0")
+        count, *parts = (part.strip() for part in text.strip(", ").split(","))
+        n = int(count) if count.isdecimal() and len(count) < 5 else -1
+        if len(parts) == n:
+            return None
+        numbered = {str(number): name for number, name in enumerate(names, 1)}
+        channels = [part if part in names else numbered.get(part, part) for part in parts[: max(n, 0)]]
+        values = _numbers(parts[n:])
+        if n < 1 or len(values) != n * n:
+            return Spillover(channels=channels, matrix=[])
+        matrix = np.reshape(values, (n, n))
+        if np.abs(matrix - np.eye(n)).max() <= 1e-5 or not matrix.any():
+            return None
+        return Spillover(channels=channels, matrix=matrix.tolist())
+
+
+def _numbers(texts: list[str]) -> list[float]:
+    """Return all the texts as finite numbers, or none of them."""
+    try:
+        numbers = [float(text) for text in texts]
+    except ValueError:
+        return []
+    return numbers if all(map(math.isfinite, numbers)) else []

@@ -1,0 +1,99 @@
+"""Sample sheets: a table of metadata, and which sample each row is about."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from cytodist.errors import ReadError
+from cytodist.limits import Limits
+from cytodist.names import name_key
+from cytodist.notices import quoted
+from cytodist.readers.files import match_key, reading
+from cytodist.readers.table import Table, read_table
+from cytodist.readers.unpack import unpacked
+from cytodist.sample import Metadata
+
+KEY_COLUMNS = (
+    "external id", "file", "filename", "file name", "fcs", "fcs file", "fcs filename", "path",
+    "name", "sample name", "sample id", "sampleid", "sample", "id",
+)  # fmt: skip
+
+
+class Row(NamedTuple):
+    line: int
+    keys: list[str]
+    """The ways in which the row names its sample, the most specific first."""
+    metadata: Metadata
+
+
+class UnmatchedRow(BaseModel):
+    line: int
+    key: str
+    reason: str
+
+
+def _cells(table: Table, column: int) -> list[str | float | int | None]:
+    """Return a column of numbers as numbers. One with words, or codes such as 007, stays text."""
+    texts = table.texts(column)
+    if len(table.words(column)) or texts.str.contains(r"^0\d|^\d{16}|^\d+[eE]\d+$").any():
+        return [None if text == "NA" else text for text in texts]
+    numbers = table.numbers[column].fill_nan(None)
+    if numbers.is_infinite().any() or (numbers.n_unique() < texts.n_unique() and not numbers.null_count()):
+        return texts.to_list()  # 1.1 and 1.10 are two codes.
+    return [int(x) if x is not None and x.is_integer() and abs(x) < 2**53 else x for x in numbers]
+
+
+def _rows(table: Table) -> list[Row]:
+    found = [name_key(name) for name in table.names]
+    keys = [found.index(key) for key in KEY_COLUMNS if key in found]
+    if not keys:
+        raise ReadError(
+            f"It needs a column 'file', 'name', 'sample_id' or 'external_id', and has {quoted(table.names)}."
+        )
+    if twice := [name for name, count in Counter(table.names).items() if name and count > 1]:
+        raise ReadError(f"It has more than one column named {quoted(twice)}.")
+    columns = {name: _cells(table, k) for k, name in enumerate(table.names) if name and k not in keys}
+    names = [table.texts(k).to_list() for k in keys]
+    return [
+        Row(
+            line,
+            [column[row] for column in names if column[row]],
+            {name: cells[row] for name, cells in columns.items() if cells[row] is not None},
+        )
+        for row, line in enumerate(table.lines)
+    ]
+
+
+def read_sheet(path: Path, name: str | None, limits: Limits) -> list[Row]:
+    """Read a sheet's rows. Every column but those that name the sample is metadata."""
+    with reading(name or "the sample sheet"), unpacked(path, limits) as file:
+        table = read_table(file.read(), limits)
+        limits.check("max_samples", len(table.lines), "It has {} rows")
+        return _rows(table)
+
+
+def match_rows(
+    rows: Iterable[Row], named: Callable[[str], dict[str, str]]
+) -> tuple[dict[str, Metadata], list[UnmatchedRow]]:
+    """Return the metadata for each sample id, and the rows that fit no sample or several different ones.
+
+    `named` gives the ids and hashes of the samples that a match key could mean.
+    """
+    matched: dict[str, tuple[int, Metadata]] = {}
+    unmatched = []
+    for row in rows:
+        samples: dict[str, str] = {}
+        for candidates in (named(match_key(key)) for key in row.keys):
+            samples = {id: candidates[id] for id in samples if id in candidates} or samples or candidates
+        if len(set(samples.values())) != 1:
+            reason = f"It fits {len(samples)} different samples." if samples else "No sample has this name."
+            unmatched.append(UnmatchedRow(line=row.line, key=next(iter(row.keys), ""), reason=reason))
+            continue
+        for id in samples:
+            line, earlier = matched.setdefault(id, (row.line, row.metadata))
+            if earlier != row.metadata:
+                raise ReadError(f"Lines {line} and {row.line} are both about '{row.keys[0]}', and they differ.")
+    return {id: metadata for id, (_, metadata) in matched.items()}, unmatched

@@ -1,0 +1,117 @@
+"""A sample: its events, and a header that says all that a job needs to know before reading them."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from cytodist.arrays import Array, Floats, Ints
+from cytodist.notices import Notice
+
+Kind = Literal[
+    "marker", "scatter", "time", "width", "twin", "detector", "dna", "viability", "barcode", "bead",
+    "unlabelled", "instrument", "index", "label",
+]  # fmt: skip
+Metadata = dict[str, Any]
+
+
+class Profile(BaseModel):
+    """How a channel's finite values are spread. Shares and quantiles are of up to 2,048 evenly spaced events."""
+
+    lowest: float = 0
+    highest: float = 0
+    bottom: float = 0
+    """The 2nd percentile."""
+    dim: float = 0
+    """The 25th percentile."""
+    bright: float = 0
+    """The 75th percentile."""
+    top: float = 0
+    """The 99.5th percentile."""
+    whole: bool = True
+    share_not_positive: float = 0
+    share_at_highest: float = 0
+
+
+class Channel(BaseModel):
+    """One column of events."""
+
+    name: str
+    marker: str | None = None
+    kind: Kind = "marker"
+    mean: float | None = None
+    voltage: float | None = None
+    log_floor: float | None = None
+    """The lowest value that a log amplifier could give; None on a linear channel."""
+    profile: Profile = Profile()
+
+
+class Spillover(BaseModel):
+    """Row i holds the share of dye i that each detector sees. An empty matrix is a damaged one."""
+
+    channels: list[str]
+    matrix: list[list[float]]
+
+
+class Header(BaseModel):
+    """Everything about a sample but its events."""
+
+    events: int
+    channels: list[Channel]
+    spillover: Spillover | None = None
+    labels: dict[str, list[str]] = {}
+    """Each text column's distinct values."""
+    weighted: bool = False
+    instrument: str | None = None
+    serial_number: str | None = None
+    original_file: str | None = None
+    time_step: float = 1
+    warnings: list[Notice] = []
+
+
+class Events(NamedTuple):
+    """Linear, uncompensated values, one row an event. `labels` index into the header's."""
+
+    values: Array
+    weights: Floats | None = None
+    labels: Ints | None = None
+
+
+class Member(BaseModel):
+    """What a job keeps of one of its samples."""
+
+    id: str
+    name: str
+    hash: str
+    events: int
+    metadata: Metadata = {}
+
+
+def sample_hash(header: Header, values_digest: bytes, weights: Floats | None, labels: Ints | None) -> str:
+    """Hash a parsed sample: its events, weights, labels, channels and spillover."""
+    channels = [(channel.name, channel.marker) for channel in header.channels]
+    layout = header.model_dump(include={"events", "spillover", "labels", "weighted"})
+    digest = hashlib.sha256(values_digest + orjson.dumps([channels, layout]))
+    for extra in (weights, labels):
+        digest.update(b"" if extra is None else np.ascontiguousarray(extra).data)
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A sample in memory. `cytodist.read` and `cytodist.from_array` make one."""
+
+    name: str
+    header: Header = field(repr=False)
+    events: Events = field(repr=False)
+    metadata: Metadata = field(default_factory=dict)
+    file: str | None = None
+
+    @cached_property
+    def hash(self) -> str:
+        values, weights, labels = self.events
+        return sample_hash(self.header, hashlib.sha256(values.data).digest(), weights, labels)

@@ -1,0 +1,63 @@
+"""The diversity measures. Each is computed by the module of `cytodist.measures` that has its type's name."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from cytodist.specs.base import Form, Order, Spec
+
+
+class MeasureSpec(Spec):
+    FORMS: ClassVar[tuple[Form, ...]]
+
+
+class Nominal(MeasureSpec):
+    """Counts kinds of cell, however near or far they are."""
+
+    FORMS = ("shared_bins", "own_bins", "density")
+
+
+class Shannon(Nominal):
+    """Entropy in nats."""
+
+    type: Literal["shannon"] = "shannon"
+
+
+class Simpson(Nominal):
+    """One minus the sum of squared shares."""
+
+    type: Literal["simpson"] = "simpson"
+
+
+class Hill(Nominal):
+    """The effective number of kinds, of order `q`."""
+
+    type: Literal["hill"] = "hill"
+    q: float = Field(1, ge=0, le=1000)
+
+
+class Interval(MeasureSpec):
+    """Averages the distance between two events, over all ordered pairs."""
+
+    FORMS = ("shared_bins", "own_bins", "events")
+
+
+class MeanDistance(Interval):
+    type: Literal["mean_distance"] = "mean_distance"
+    p: Order = 2
+
+
+class MedianDistance(Interval):
+    type: Literal["median_distance"] = "median_distance"
+    p: Order = 2
+
+
+class MeanSquaredDistance(Interval):
+    """Twice the trace of the covariance."""
+
+    type: Literal["mean_squared_distance"] = "mean_squared_distance"
+
+
+Measure = Annotated[
+    Shannon | Simpson | Hill | MeanDistance | MedianDistance | MeanSquaredDistance, Field(discriminator="type")
+]

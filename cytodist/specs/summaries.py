@@ -1,0 +1,191 @@
+"""The summaries. Each is computed by the module of `cytodist.summaries` that has its type's name."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from cytodist.limits import MOST_BINS, MOST_KERNEL_EVENTS
+from cytodist.specs.base import Form, Name, Seed, Spec
+from cytodist.specs.prepare import Scale
+
+Bins = Annotated[int, Field(ge=1, le=MOST_BINS)]
+
+
+class SummarySpec(Spec):
+    FORM: ClassVar[Form]
+    FIT_SECONDS: ClassVar[float] = 0
+    """A rough time to fit on one value, for planning. 0 means that nothing is fitted."""
+
+    @property
+    def form(self) -> Form:
+        return self.FORM
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the summary of one sample depends on the whole cohort."""
+        return self.FIT_SECONDS > 0 and self.form != "own_bins"
+
+    def size(self, events: int, channels: int) -> int:
+        """Return the most points or numbers in the summary of one sample."""
+        return events
+
+
+class FirstMoment(SummarySpec):
+    """Each channel's mean. `join` names a metadata key whose equal values mark tubes of one specimen."""
+
+    FORM = "vector"
+    type: Literal["first_moment"] = "first_moment"
+    join: Name | None = None
+
+    def size(self, events: int, channels: int) -> int:
+        return channels
+
+
+class SecondMoment(SummarySpec):
+    """The mean of x x', as a whole matrix."""
+
+    FORM = "vector"
+    type: Literal["second_moment"] = "second_moment"
+
+    def size(self, events: int, channels: int) -> int:
+        return channels**2
+
+
+class Boolean(SummarySpec):
+    """The share of events with each pattern of 0s and 1s."""
+
+    FORM = "shared_bins"
+    type: Literal["boolean"] = "boolean"
+
+    def size(self, events: int, channels: int) -> int:
+        return min(events, 1 << channels)
+
+
+class Binning(SummarySpec):
+    """The share of events in each bin."""
+
+    FIT_SECONDS = 8e-9
+    scope: Literal["shared", "per_sample"] = "shared"
+    weighting: Literal["equal", "pooled"] = "equal"
+    center: Literal["mean", "median"] = "mean"
+    seed: Seed = 0
+
+    @property
+    def form(self) -> Form:
+        return "shared_bins" if self.scope == "shared" else "own_bins"
+
+
+class EqualBins(Binning):
+    """A grid with the same number of divisions in each channel."""
+
+    type: Literal["equal_bins"] = "equal_bins"
+    divisions: int = Field(2, ge=2, le=65_536)
+
+    def size(self, events: int, channels: int) -> int:
+        return int(min(events, self.divisions**channels))
+
+
+class CountedBins(Binning):
+    bins: Bins = 256
+
+    def size(self, events: int, channels: int) -> int:
+        return min(events, self.bins)
+
+
+class SumOfSquares(CountedBins):
+    """Split the bin and channel with the largest sum of squares at its mean, again and again."""
+
+    type: Literal["sum_of_squares"] = "sum_of_squares"
+
+
+class ProbabilityBins(CountedBins):
+    """Split every bin at the median of its channel of largest variance, level by level."""
+
+    FIT_SECONDS = 3e-8
+    type: Literal["probability_bins"] = "probability_bins"
+
+
+class KMeans(CountedBins):
+    """Lloyd's k-means, started from the sum-of-squares bins."""
+
+    FIT_SECONDS = 1e-6
+    type: Literal["kmeans"] = "kmeans"
+
+
+class Supervised(Binning):
+    FIT_SECONDS = 1e-7
+    scope: Literal["shared"] = "shared"
+    outcomes: list[Name] = Field(min_length=1, max_length=32)
+    complexity: float = Field(0.01, ge=0.001, le=1, description="The share of the outcome that a split must explain")
+
+    def size(self, events: int, channels: int) -> int:
+        return min(events, int(1 / self.complexity) + 1)
+
+
+class Tree(Supervised):
+    """The leaves of a regression tree that predicts each event's sample's outcomes."""
+
+    type: Literal["tree"] = "tree"
+
+
+class BumpedTree(Supervised):
+    """The best of many trees, each fitted on a bootstrap draw with random channel costs."""
+
+    FIT_SECONDS = 1e-6
+    type: Literal["bumped_tree"] = "bumped_tree"
+    trees: int = Field(20, ge=1, le=1000)
+    count: int = Field(20_000, ge=10, le=1_000_000, description="The most events that one tree is fitted on")
+    select: Literal["error", "neighbors"] = "error"
+
+
+class Drawn(SummarySpec):
+    FIT_SECONDS = 2e-9
+    count: int = Field(2000, ge=1, le=MOST_KERNEL_EVENTS, description="Events drawn from each sample")
+    seed: Seed = 0
+
+    def size(self, events: int, channels: int) -> int:
+        return min(events, self.count)
+
+
+class Density(Drawn):
+    """A Gaussian kernel density, with one bandwidth for each channel."""
+
+    FORM = "density"
+    type: Literal["density"] = "density"
+    bandwidth: Literal["auto"] | Scale | list[Scale] = "auto"
+    draws: int = Field(1024, ge=16, le=100_000, description="Points sampled from each density for an integral")
+
+
+class Cdf(Drawn):
+    """The joint distribution function, over the cohort's bounding box."""
+
+    FORM = "cdf"
+    type: Literal["cdf"] = "cdf"
+    nodes: int = Field(4096, ge=16, le=2**17, description="Quasi-Monte Carlo nodes, rounded up to a power of two")
+
+
+class Marginals(SummarySpec):
+    """Each channel's own distribution."""
+
+    FORM = "marginals"
+    type: Literal["marginals"] = "marginals"
+
+
+class Events(SummarySpec):
+    """The events themselves."""
+
+    FORM = "events"
+    type: Literal["events"] = "events"
+    count: Annotated[int, Field(ge=1, le=10**9)] | Literal["all"] = 1024
+    pick: Literal["random", "first"] = "random"
+    seed: Seed = 0
+
+    def size(self, events: int, channels: int) -> int:
+        return events if self.count == "all" else min(events, self.count)
+
+
+Summary = Annotated[
+    FirstMoment | SecondMoment | Boolean | EqualBins | SumOfSquares | ProbabilityBins | KMeans | Tree | BumpedTree
+    | Density | Cdf | Marginals | Events,
+    Field(discriminator="type"),
+]  # fmt: skip
