@@ -1,0 +1,110 @@
+"""Decide which spillover matrix a sample needs, if any. No sample is compensated twice."""
+
+from typing import Any
+
+import numpy as np
+
+from cytodist.errors import PreparationError
+from cytodist.names import is_compensated, name_key
+from cytodist.notices import Notice, notice_if, quoted
+from cytodist.prepare.matching import Panel
+from cytodist.prepare.transforms import Scales
+from cytodist.sample import Spillover
+from cytodist.specs.base import Spec
+from cytodist.specs.prepare import Matrix, MatrixTable, Prepare
+
+WAY_OUT = 'Give a matrix in prepare.compensation, or set it to "none".'
+
+
+class Unmixing(Spec):
+    """The spillover between some of a sample's columns."""
+
+    columns: list[int]
+    matrix: list[list[float]]
+
+
+def _as_matrix(given: Matrix | MatrixTable) -> Matrix:
+    """Read a matrix that was given as a table."""
+    if isinstance(given, Matrix):
+        return given
+    from cytodist.readers.files import reading
+    from cytodist.readers.spillover import read_spillover
+
+    with reading("prepare.compensation.table"):
+        return Matrix.model_construct(**read_spillover(given.table.encode(errors="replace")).model_dump())
+
+
+def _column(panel: Panel, name: str) -> int | None:
+    """Prefer the file's own spelling, and a compensated twin to that."""
+    same = [k for k, channel in enumerate(panel.channels) if name_key(channel.name) == name_key(name)]
+    same.sort(key=lambda k: (not is_compensated(panel.channels[k].name), panel.channels[k].name != name))
+    return same[0] if same else panel.find(name)
+
+
+def _unmixing(panel: Panel, spillover: Spillover | Matrix, used: set[int], transformed: set[int]) -> Unmixing | None:
+    """Match a matrix to a sample's columns. None if it is applied already, or touches none of those used."""
+    found = [_column(panel, name) for name in spillover.channels]
+    columns = [column for column in found if column is not None]
+    compensated = any(is_compensated(panel.channels[column].name) for column in columns or used)
+    if compensated or (columns and (not used & set(columns) or 2 * len(transformed & set(columns)) >= len(columns))):
+        return None
+    whose = f"The spillover matrix {'given for' if isinstance(spillover, Matrix) else 'of'} '{panel.sample}'"
+    if not spillover.matrix:
+        raise PreparationError(f"{whose} is damaged. {WAY_OUT}")
+    matrix = np.array(spillover.matrix)
+    present = np.array([column is not None for column in found])
+    if matrix[np.ix_(~present, present)].any() or not columns:
+        missing = quoted(name for name, there in zip(spillover.channels, present, strict=True) if not there)
+        raise PreparationError(f"{whose} needs {missing}, which the sample does not have. {WAY_OUT}")
+    matrix = matrix[np.ix_(present, present)]
+    if len(set(columns)) < len(columns):
+        raise PreparationError(f"{whose} names a channel twice. {WAY_OUT}")
+    with np.errstate(all="ignore"):
+        if not np.linalg.cond(matrix) < 1e10 or np.abs(matrix).max() < 1e-6:
+            raise PreparationError(f"{whose} is singular, so it cannot be undone. {WAY_OUT}")
+    return Unmixing(columns=columns, matrix=matrix.tolist())
+
+
+class Compensator:
+    """Finds each sample's unmixing, and sums up what was done."""
+
+    def __init__(self, spec: Prepare, scales: Scales) -> None:
+        self.asked = spec.compensation if isinstance(spec.compensation, str) else _as_matrix(spec.compensation)
+        self.scales = scales
+        self.known: dict[Any, Unmixing | None] = {}
+        self.applied: dict[str, Matrix] = {}
+        self.skipped: list[str] = []
+        self.lacking: list[str] = []
+
+    def unmixing(self, k: int, panel: Panel, used: set[int]) -> Unmixing | None:
+        name, own, found = self.scales.names[k], self.scales.headers[k].spillover, self.scales.each[k]
+        spillover = self.asked if isinstance(self.asked, Matrix) else None if self.asked == "none" else own
+        is_done = found in ("small", "display") or (found != "linear" and "linear" not in self.scales.each)
+        result = None
+        if spillover and not (own and is_done):
+            done = self.scales.transformed_columns[k]
+            key = id(panel), repr(spillover.channels), repr(spillover.matrix), frozenset(used), frozenset(done)
+            if key not in self.known:
+                panel.sample = name
+                self.known[key] = _unmixing(panel, spillover, used, done)
+            result = self.known[key]
+        if result is None:
+            (self.skipped if spillover else self.lacking).append(name)
+        elif spillover:
+            self.applied[repr(spillover)] = Matrix.model_construct(channels=spillover.channels, matrix=spillover.matrix)
+        return result
+
+    def resolved(self) -> object:
+        """One matrix if every sample had it applied, else whether any had its own."""
+        if not self.applied:
+            return "none"
+        if isinstance(self.asked, Matrix) or (len(self.applied) == 1 and not self.skipped + self.lacking):
+            return next(iter(self.applied.values()))
+        return "file"
+
+    def warnings(self) -> list[Notice]:
+        done = "The spillover matrix was not applied where the names or values show that it has been, or is not needed"
+        lacking = "These samples have no spillover matrix, while the others were compensated"
+        return notice_if(self.skipped, "already_compensated", done) + notice_if(
+            self.lacking if self.applied else [], "compensation_differs", lacking
+        )

@@ -1,0 +1,147 @@
+"""Find the same channel in every sample: by name or marker, never by position."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cytodist.errors import PreparationError
+from cytodist.names import marker_key, name_key
+from cytodist.notices import Notice, listed, notice_if, quoted
+from cytodist.sample import Channel
+
+
+class Panel:
+    """One sample's channels, under the job's aliases. Samples with the same channels share a panel."""
+
+    def __init__(self, sample: str, channels: Sequence[Channel], aliases: Mapping[str, str]) -> None:
+        by_name = {name_key(old): new for old, new in aliases.items()}
+        by_marker = {marker_key(old): new for old, new in aliases.items() if marker_key(old)}
+        self.sample, self.channels = sample, channels
+        self.names = [by_name.get(name_key(channel.name), channel.name) for channel in channels]
+        self.markers: list[str | None] = []
+        for channel, name in zip(channels, self.names, strict=True):
+            labelled = channel.marker and name_key(channel.marker) != name_key(channel.name)
+            marker = channel.marker if labelled and marker_key(channel.marker or "") else None
+            renamed = None if name != channel.name else marker
+            self.markers.append(by_marker.get(marker_key(marker), renamed) if marker else None)
+
+    def _one(self, label: str, columns: list[int]) -> int | None:
+        """Choose among equals: a marker before its twin, then the exact spelling."""
+        columns = [k for k in columns if self.channels[k].kind != "twin"] or columns
+        columns = [k for k in columns if self.names[k] == label] or columns
+        if len(columns) > 1:
+            names = quoted(self.channels[k].name for k in columns)
+            raise PreparationError(f"In '{self.sample}', '{label}' could mean any of {names}. Name just one.")
+        return columns[0] if columns else None
+
+    def by_name(self, label: str) -> int | None:
+        key = name_key(label)
+        return self._one(label, [k for k, name in enumerate(self.names) if name_key(name) == key])
+
+    def by_marker(self, label: str) -> int | None:
+        key = marker_key(label)
+        antigens = (marker_key(marker or name) for marker, name in zip(self.markers, self.names, strict=True))
+        return self._one(label, [k for k, antigen in enumerate(antigens) if key and antigen == key])
+
+    def find(self, label: str) -> int | None:
+        """Find what a person typed: a name, a marker, or a word of one such as CD4 for `CD4 FITC`."""
+        for search in (self.by_name, self.by_marker):
+            if (column := search(label)) is not None:
+                return column
+        if original := [k for k, channel in enumerate(self.channels) if channel.name == label]:
+            return self._one(label, original)
+        texts = (marker or name for marker, name in zip(self.markers, self.names, strict=True))
+        words = (map(marker_key, text.replace("_", " ").split()) for text in texts)
+        return self._one(label, [k for k, keys in enumerate(words) if (marker_key(label) or label) in keys])
+
+    def require(self, label: str, purpose: str) -> int:
+        column = self.find(label)
+        if column is None:
+            raise PreparationError(f"'{self.sample}' has no channel '{label}' {purpose}. {self.listing()}")
+        return column
+
+    def listing(self) -> str:
+        pairs = zip(self.names, self.markers, strict=True)
+        return f"It has {listed((f'{name} ({marker})' if marker else name for name, marker in pairs), 60)}."
+
+
+@dataclass
+class Selection:
+    """The job's channels, and the column of each in each panel."""
+
+    labels: list[str]
+    """How the resolved spec asks for each."""
+    names: list[str]
+    markers: list[str | None]
+    columns: list[list[int | None]]
+    warnings: list[Notice]
+
+
+def _default_labels(panels: Sequence[Panel], by_marker: bool) -> list[str]:
+    """Every marker channel of any panel: by its name, or by its marker where detectors differ."""
+    labels: list[str] = []
+    for panel in panels:
+        taken = {panel.by_name(label) for label in labels} | {panel.by_marker(label) for label in labels}
+        for column, channel in enumerate(panel.channels):
+            if channel.kind == "marker" and column not in taken:
+                name, marker = panel.names[column], panel.markers[column]
+                moves = by_marker or any(other.by_name(name) is None for other in panels)
+                follows = marker and moves and (by_marker or all(o.by_marker(marker) is not None for o in panels))
+                labels.append(marker if marker and follows else name)
+    return labels
+
+
+def _no_markers(panel: Panel) -> PreparationError:
+    if any(channel.kind == "detector" for channel in panel.channels):
+        return PreparationError(
+            f"'{panel.sample}' holds the raw detectors of a spectral cytometer. Send the unmixed file, or name the "
+            "detectors in prepare.channels."
+        )
+    return PreparationError(
+        f"'{panel.sample}' has no marker channels. Name some in prepare.channels. {panel.listing()}"
+    )
+
+
+def _clash(label: str, panels: Sequence[Panel], columns: Sequence[int | None]) -> str | None:
+    """Describe the different markers that one detector carries, if it does."""
+    carried = {
+        marker_key(marker): f"{marker} in '{panel.sample}'"
+        for panel, column in zip(panels, columns, strict=True)
+        if column is not None and (marker := panel.markers[column]) and panel.by_name(label) == column
+    }
+    return f"{label} is {' but '.join(carried.values())}" if len(carried) > 1 else None
+
+
+def select(panels: Sequence[Panel], wanted: list[str] | None, may_be_missing: bool, by_marker: bool) -> Selection:
+    """Match the wanted channels, or by default the markers, across panels."""
+    for panel in panels if wanted is None else ():
+        kinds = {channel.kind for channel in panel.channels}
+        if "marker" not in kinds or "detector" in kinds:
+            raise _no_markers(panel)
+    labels = wanted or _default_labels(panels, by_marker)
+    columns = [[panel.find(label) for label in labels] for panel in panels]
+    selection = Selection(labels, [], [], columns, [])
+    for panel, found in zip(panels, columns, strict=True):
+        missing = [label for label, column in zip(labels, found, strict=True) if column is None]
+        if missing and (not may_be_missing or len(missing) == len(labels)):
+            raise PreparationError(
+                f"'{panel.sample}' has no channel {quoted(missing, 30)}. {panel.listing()} Choose the channels with "
+                "prepare.channels, or match different names with prepare.aliases."
+            )
+        if twice := [label for label, k in zip(labels, found, strict=True) if k is not None and found.count(k) > 1]:
+            raise PreparationError(f"{quoted(twice)} are the same channel of '{panel.sample}'. Name it once.")
+    clashes: list[str] = []
+    for label, across in zip(labels, zip(*columns, strict=True), strict=True):
+        present = [(panel, column) for panel, column in zip(panels, across, strict=True) if column is not None]
+        if not present:
+            raise PreparationError(f"No sample has a channel '{label}'. {panels[0].listing()}")
+        names = [panel.names[column] for panel, column in present]
+        selection.names.append(names[0] if len(set(map(name_key, names))) == 1 and not by_marker else label)
+        selection.markers.append(next(filter(None, (panel.markers[column] for panel, column in present)), None))
+        clashes += filter(None, [_clash(label, panels, across)])
+    if clashes and wanted is None:
+        raise PreparationError(
+            f"A detector carries different markers: {listed(clashes)}. If they are the same marker, say so with "
+            "prepare.aliases. If not, choose by marker with prepare.channels."
+        )
+    selection.warnings = notice_if(clashes, "markers_differ", "A chosen detector carries different markers")
+    return selection

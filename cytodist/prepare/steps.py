@@ -1,0 +1,126 @@
+"""Carry out one sample's resolved preparation."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from cytodist.arrays import Array, Floats, Ints, Mask
+from cytodist.cloud import Cloud, at_depth, row_keys
+from cytodist.errors import PreparationError
+from cytodist.jit import at, kernel
+from cytodist.prepare import transforms
+from cytodist.prepare.compensation import Unmixing
+from cytodist.prepare.gates import BoundGate, GateFiles, Gating
+from cytodist.sample import Events
+from cytodist.specs.base import Spec
+from cytodist.specs.prepare import Transform
+
+BLOCK_VALUES = 2**17
+FLOAT32_SPARE_BITS = 29
+"""Keys ignore what float32 would, so a file and its CSV export give the same draws."""
+
+
+class Steps(Spec):
+    """All that is done to one sample. With the sample's hash, it keys every cache."""
+
+    columns: list[int | None]
+    """None for a channel that the sample lacks."""
+    unmixing: Unmixing | None = None
+    gate: BoundGate | None = None
+    transforms: list[Transform]
+    thresholds: list[float | None] | None = None
+    """None for a threshold that the job has yet to find."""
+    standardizing: tuple[list[float], list[float]] | None = None
+    depth: tuple[int, int] | None = None
+    """A number of events, and a seed."""
+
+
+class Prepared(NamedTuple):
+    cloud: Cloud
+    dropped: int
+    """Events with a missing or infinite value."""
+    events: int
+    """After gating, before any common depth."""
+
+
+@kernel
+def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
+    """Copy columns as float64, and tell which rows are finite. The others are zeroed."""
+    out, finite = np.empty((len(values), len(columns))), np.empty(len(values), np.bool_)
+    for i in range(len(values)):
+        check = 0.0
+        for c in range(len(columns)):
+            out[i, c] = value = values[i, at(columns[c])]
+            check += value - value
+        finite[i] = check == 0
+        if check != 0:
+            out[i] = 0
+    return out, finite
+
+
+def _mixing(outputs: list[int], unmixing: Unmixing | None) -> tuple[Ints, Floats | None]:
+    """Return the columns to read, and the matrix that turns them into the compensated outputs."""
+    if unmixing is None:
+        return np.array(outputs), None
+    read = list(dict.fromkeys(outputs + unmixing.columns))
+    spilled = [read.index(column) for column in unmixing.columns]
+    matrix = np.eye(len(read))
+    matrix[np.ix_(spilled, spilled)] = np.linalg.inv(unmixing.matrix)
+    return np.array(read), matrix[:, [read.index(column) for column in outputs]]
+
+
+def transformed(points: Floats, chosen: list[Transform]) -> Floats:
+    """Apply each column's transform, in place where that is possible."""
+    groups = defaultdict(list)
+    for column, transform in enumerate(chosen):
+        groups[transform].append(column)
+    if len(groups) == 1:
+        return transforms.apply(chosen[0], points)
+    for transform, columns in groups.items():
+        points[:, columns] = transforms.apply(transform, points[:, columns])
+    return points
+
+
+def _scaled(points: Floats, steps: Steps) -> Floats:
+    if steps.thresholds is not None:
+        return (points > np.array(steps.thresholds, np.float64)).astype(np.float64)
+    points = transformed(points, steps.transforms)
+    if steps.standardizing:
+        points -= steps.standardizing[0]
+        points /= steps.standardizing[1]
+    return points
+
+
+def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> Prepared:
+    """Drop non-finite events, compensate, gate and scale, in blocks that stay in the processor's cache."""
+    total, d = len(events.values), len(steps.columns)
+    stand_in = next(column for column in steps.columns if column is not None)
+    gated = steps.gate.columns if steps.gate else {}
+    read, mixing = _mixing([stand_in if c is None else c for c in steps.columns] + [*gated.values()], steps.unmixing)
+    gating = Gating(steps.gate, events, gate_files) if steps.gate else None
+    points, weights, keys = np.empty((total, d)), np.ones(total), np.empty(total, np.uint64)
+    count = dropped = 0
+    step = max(1, BLOCK_VALUES // len(read))
+    for rows in (slice(start, start + step) for start in range(0, total, step)):
+        raw, keep = _gather(events.values[rows], read)
+        dropped += len(keep) - int(np.count_nonzero(keep))
+        linear = raw if mixing is None else raw @ mixing
+        if gating:
+            keep &= gating.inside(gating.bound.gate, rows, dict(zip(gated, linear.T[d:], strict=True)))
+        if events.weights is not None:
+            keep &= events.weights[rows] > 0
+        kept = slice(None) if keep.all() else keep
+        block_keys = row_keys(raw, FLOAT32_SPARE_BITS)[kept]
+        into = slice(count, count + len(block_keys))
+        points[into], keys[into] = _scaled(linear[kept, :d], steps), block_keys
+        if events.weights is not None:
+            weights[into] = events.weights[rows][kept]
+        count = into.stop
+    if not count:
+        cause = "the gate" if gating and dropped < total else "dropping those with missing values"
+        raise PreparationError(f"'{name}' has no events left after {cause}. Leave it out of the job.")
+    points[:count, [column is None for column in steps.columns]] = np.nan
+    cloud = Cloud(points[:count], weights[:count], keys[:count])
+    size = int(cloud.weights.sum()) if events.weights is not None and cloud.counts_events else count
+    return Prepared(at_depth(cloud, *steps.depth) if steps.depth else cloud, dropped, size)

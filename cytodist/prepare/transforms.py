@@ -1,0 +1,149 @@
+"""Choose one transform for each channel of a job, and apply it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from flowutils.transforms import logicle
+
+from cytodist.arrays import Floats
+from cytodist.errors import PreparationError
+from cytodist.notices import quoted
+from cytodist.prepare import scale
+from cytodist.sample import Channel, Header
+from cytodist.specs.prepare import Arcsinh, Auto, Log, Logicle, Transform
+
+SETTLE = "Say what to do with prepare.transform, or leave them out."
+
+
+def apply(transform: Transform, values: Floats) -> Floats:
+    """Transform finite values, in place where that is possible."""
+    if isinstance(transform, Arcsinh):
+        return np.arcsinh(np.divide(values, float(transform.cofactor), out=values), out=values)
+    if isinstance(transform, Log):
+        return np.log10(np.maximum(values, transform.floor, out=values), out=values)
+    if isinstance(transform, Logicle):
+        scaled = logicle(values.reshape(-1, 1), [0], t=transform.t, m=transform.m, w=transform.w, a=transform.a)
+        return np.reshape(scaled, values.shape)
+    return values
+
+
+@dataclass
+class Scales:
+    """The scales of a job's samples, judged together."""
+
+    names: Sequence[str]
+    headers: Sequence[Header]
+
+    @cached_property
+    def each(self) -> list[scale.Scale]:
+        return [scale.scale_of(header) for header in self.headers]
+
+    @cached_property
+    def transformed_columns(self) -> list[set[int]]:
+        return [scale.transformed_among_linear(header) for header in self.headers]
+
+    @cached_property
+    def _tops(self) -> list[float]:
+        return [max(scale.reach(channel.profile) for channel in scale.signals(header)) for header in self.headers]
+
+    @cached_property
+    def families(self) -> list[scale.Family]:
+        return [scale.family_of(header) for header in self.headers]
+
+    @cached_property
+    def _digital_cofactor(self) -> float:
+        return scale.digital_cofactor(self.headers)
+
+    def named(self, *scales: scale.Scale) -> list[str]:
+        return [name for name, found in zip(self.names, self.each, strict=True) if found in scales]
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the job holds linear intensities. Refuses a job that is mixed or in doubt."""
+        linear, small, display = self.named("linear"), self.named("small"), self.named("display")
+        instruments = {header.instrument for header in self.headers}
+        if linear and max(self._tops) < 2000 and len(instruments - {None}) == len(instruments) == 1:
+            small = small if "mass" in self.families else []  # Dim tubes of a narrow-range instrument.
+        if linear and (small or display):
+            raise PreparationError(
+                f"The samples are on different scales: {quoted(linear, 3)} hold linear intensities, but "
+                f"{quoted(small + display, 3)} are transformed already. {SETTLE}"
+            )
+        if small and display:
+            raise PreparationError(
+                f"The samples are on different scales: {quoted(display, 3)} run into the hundreds, but "
+                f"{quoted(small, 3)} stay below {scale.SMALL}. {SETTLE}"
+            )
+        if not linear and (doubtful := self.named("doubtful")):
+            raise PreparationError(
+                f"The values of {quoted(doubtful, 3)} could be linear intensities or transformed already. "
+                'Set prepare.transform to "none" or to a transform such as {"type": "arcsinh", "cofactor": 150}.'
+            )
+        return bool(linear)
+
+    def _channels(self, columns: Sequence[int | None]) -> list[tuple[int, int, Channel]]:
+        return [(k, c, self.headers[k].channels[c]) for k, c in enumerate(columns) if c is not None]
+
+    def _channel_is_linear(self, label: str, columns: Sequence[int | None]) -> bool:
+        present = self._channels(columns)
+        if not self.is_linear:  # Scatter often stays linear in a file whose markers were transformed.
+            return all(c.kind != "marker" and c.profile.highest > scale.DISPLAY_TOP for _, _, c in present)
+        done = [self.names[k] for k, column, _ in present if column in self.transformed_columns[k]]
+        if done and len(done) < len(present):
+            raise PreparationError(f"'{label}' is transformed already in {quoted(done, 3)} but not in all. {SETTLE}")
+        return not done
+
+    def _cofactor(self, label: str, columns: Sequence[int | None]) -> float:
+        present = self._channels(columns)
+        families: dict[scale.Family, tuple[int, Channel]] = {}
+        for k, _, channel in [found for found in present if self.each[found[0]] == "linear"] or present:
+            family = "log-amplified" if channel.log_floor else self.families[k]
+            if family not in families or self.headers[k].instrument or channel.log_floor:
+                families[family] = k, channel
+        guessed = [
+            f for f, (k, channel) in families.items() if not self.headers[k].instrument and not channel.log_floor
+        ]
+        if "digital" in guessed and "mass" not in families and len(families) > 1:
+            del families["digital"]  # A table that shows no sign of its instrument follows those that do.
+        if len(families) > 1:
+            kinds = " and ".join(f"{family} ('{self.names[k]}')" for family, (k, _) in families.items())
+            raise PreparationError(f"'{label}' comes from different kinds of instrument: {kinds}. {SETTLE}")
+        [(family, (k, channel))] = families.items()
+        if family == "log-amplified":
+            floors = [c.log_floor for _, _, c in present if c.log_floor] or [scale.piled_floor(self.headers[k])]
+            return float(f"{max(floors):.1g}")
+        return {"mass": 5.0, "spectral": 6000.0}.get(family) or self._digital_cofactor
+
+    def _logicle(self, asked: Logicle, columns: Sequence[int | None]) -> Logicle:
+        """Put the top of the scale above the job's values, and fit the linear part to its negatives."""
+        top = 2.0 ** max(18, round(math.log2(min(max(*self._tops, 1), 1e14)))) if asked.t == "auto" else asked.t
+        negative = -min(channel.profile.bottom for _, _, channel in self._channels(columns))
+        width = (asked.m - math.log10(top / negative)) / 2 if negative > 0 else 0.0
+        width = min(round(max(width, 0.0), 2), (asked.m - asked.a) / 2) if asked.w == "auto" else asked.w
+        return asked.model_copy(update={"t": top, "w": width})
+
+    def settle(self, label: str, columns: Sequence[int | None], asked: Transform | Auto) -> Transform:
+        """Resolve each `auto` in the transform of one channel, whose column in each sample is given."""
+        if asked == "auto":
+            asked = Arcsinh() if self._channel_is_linear(label, columns) else "none"
+        if isinstance(asked, Arcsinh) and asked.cofactor == "auto":
+            return Arcsinh(cofactor=self._cofactor(label, columns))
+        return self._logicle(asked, columns) if isinstance(asked, Logicle) else asked
+
+
+def choose(
+    scales: Scales, labels: Sequence[str], columns: Sequence[Sequence[int | None]], asked: Sequence[Transform | Auto]
+) -> list[Transform]:
+    """Return each channel's transform. Linear and transformed channels do not mix unless asked to."""
+    chosen = [scales.settle(*channel) for channel in zip(labels, columns, asked, strict=True)]
+    done = [label for label, old, new in zip(labels, asked, chosen, strict=True) if old == "auto" and new == "none"]
+    linear = [label for label, old in zip(labels, asked, strict=True) if old == "auto" and label not in done]
+    if done and linear:
+        raise PreparationError(
+            f"{quoted(done, 30)} are transformed already, but {quoted(linear, 30)} are linear. Choose one kind with "
+            "prepare.channels, or give prepare.transform for each channel of one kind."
+        )
+    return chosen
