@@ -1,0 +1,16 @@
+"""Short names for summaries, metrics and measures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+SHOWN = ("bins", "divisions", "count", "p", "ground_p", "q", "gamma")
+
+
+def label(spec: BaseModel | Mapping[str, Any]) -> str:
+    """Name a spec by its type and the settings that tell it from its kin, as in `mean_distance(p=2)`."""
+    fields = dict(spec)
+    settings = [f"{name}={str(fields[name]).removesuffix('.0')}" for name in SHOWN if name in fields]
+    settings += ["per_sample"] if fields.get("scope") == "per_sample" else []
+    return str(fields["type"]) + (f"({', '.join(settings)})" if settings else "")

@@ -1,0 +1,69 @@
+"""Correlation after principal component pursuit has set each sample's aberrant entries apart."""
+
+import numpy as np
+
+from cytodist.arrays import Floats
+from cytodist.bundle import Bundle
+from cytodist.errors import LimitError, MeasureError
+from cytodist.limits import MOST_ROBUST_CELLS
+from cytodist.metrics.correlation import centred, cosine_distances
+from cytodist.metrics.pairs import Pairs
+from cytodist.specs.metrics import RobustCorrelation
+
+PRECISION = 1e-7
+MOST_ROUNDS = 20_000
+
+
+def _shrunk_spectrum(matrix: Floats, amount: float) -> tuple[Floats, int]:
+    """Take an amount off each singular value, by way of the smaller Gram matrix. Return the rank too."""
+    wide = matrix.T if len(matrix) > matrix.shape[1] else matrix
+    squares, vectors = np.linalg.eigh(wide @ wide.T)
+    kept = squares > amount**2
+    shrunk = (vectors[:, kept] * (1 - amount / np.sqrt(squares[kept]))) @ (vectors[:, kept].T @ wide)
+    return (shrunk if wide is matrix else shrunk.T), int(kept.sum())
+
+
+def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
+    """Split a matrix into a low-rank and a sparse part, and give the rank. NaN marks a missing entry.
+
+    Alternating directions minimise the nuclear norm of one part plus lambda times the absolute sum
+    of the other. The step follows the two residuals, and both must vanish.
+    """
+    known = ~np.isnan(matrix)
+    unit = float(np.abs(matrix[known]).max()) or 1.0
+    target = np.where(known, matrix / unit, 0)
+    penalty, size = known / np.sqrt(max(matrix.shape)), float(np.linalg.norm(target)) or 1.0
+    sparse, dual, step = np.zeros_like(target), np.zeros_like(target), 2 / size
+    for round in range(MOST_ROUNDS):
+        low, rank = _shrunk_spectrum(target - sparse + dual / step, 1 / step)
+        rest, before = target - low + dual / step, sparse
+        sparse = rest - np.clip(rest, -penalty / step, penalty / step)
+        residual = target - low - sparse
+        dual += step * residual
+        unmet = np.linalg.norm(residual) / size
+        moving = step * np.linalg.norm(sparse - before) / (np.linalg.norm(dual) or 1) / 100
+        if max(unmet, moving) < PRECISION:
+            return low * unit, sparse * known * unit, rank
+        if round < 100 or round % 20 == 0:
+            step *= 1.5 if unmet > 3 * moving else 1 / 1.5 if moving > 3 * unmet else 1
+    raise MeasureError("The low-rank and sparse split did not converge on these samples. Use correlation.")
+
+
+def compare(spec: RobustCorrelation, pairs: Pairs) -> Bundle:
+    columns = len(pairs.bins) if pairs.spec.form == "shared_bins" else pairs.vectors.shape[1]
+    if columns * len(pairs.summaries) > MOST_ROBUST_CELLS:
+        raise LimitError(f"Robust correlation is limited to {MOST_ROBUST_CELLS:,} values in all. Use fewer bins.")
+    if np.isnan(pairs.vectors).all(axis=0).any():
+        raise MeasureError("No sample has both of some two channels, so their second moment is unknown.")
+    low, sparse, rank = pursue(pairs.vectors)
+    zeros = pairs.empty_bins
+    if spec.centering == "joint":
+        joined = centred(np.hstack([low, spec.gamma * sparse]), 2 * zeros)
+    else:
+        joined = np.hstack([centred(low, zeros), spec.gamma * centred(sparse, zeros)])
+    totals = np.abs(low).sum(axis=1) + np.abs(sparse).sum(axis=1)
+    shares = np.abs(sparse).sum(axis=1) / np.where(totals > 0, totals, 1)
+    return {
+        "values": cosine_distances(pairs, joined),
+        "robust": {"rank": rank, "sparse_share": shares, "sparse": sparse},
+    }

@@ -1,0 +1,93 @@
+"""What all binnings share: bin centres, the two scopes, and counting events.
+
+A binning's own module has two functions:
+
+    partition(spec, pool) -> (rule, each pooled event's bin)    every bin holds an event
+    assign(model, points) -> each point's bin                   the model is the rule plus `centres`
+"""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from cytodist.arrays import Floats, Ints
+from cytodist.bundle import Bundle
+from cytodist.cloud import Cloud
+from cytodist.jit import at, kernel
+from cytodist.specs.summaries import Binning
+from cytodist.summaries.pool import Pool, alone
+from cytodist.summaries.statistics import group_medians, group_moments
+
+REACH = 6
+"""An event is outside its bin if one channel is this many standard deviations from the centre."""
+
+
+def _method(spec: Any) -> Any:
+    return import_module(f"{__package__}.{spec.type}")
+
+
+def fit(spec: Binning, pool: Pool) -> Bundle:
+    """Fit bins, and note how far each one's events reach."""
+    rule, bins = _method(spec).partition(spec, pool)
+    points, weights, _ = pool.cloud
+    mass, centres, variances = group_moments(points, weights, bins, int(bins.max()) + 1)
+    mass /= mass.sum()
+    overall = mass @ (variances + (centres - mass @ centres) ** 2)
+    reach = REACH * np.sqrt(np.maximum(variances, np.maximum(mass @ variances, overall / 100)))
+    if spec.center == "median":
+        centres = group_medians(points, weights, bins, len(mass))
+    return {**rule, "centres": centres, "reach": reach, "mass": mass}
+
+
+@kernel
+def _count(points: Floats, weights: Floats, bins: Ints, centres: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    """Return the weight in each bin, and the weight outside its bin: by channel, then in any."""
+    d = points.shape[1]
+    mass, outside = np.zeros(len(centres)), np.zeros(d + 1)
+    for i in range(len(points)):
+        b, far = at(bins[i]), False
+        mass[b] += weights[i]
+        for c in range(d):
+            far |= abs(points[i, c] - centres[b, c]) > reach[b, c]
+        if far:
+            outside[d] += weights[i]
+            for c in range(d):
+                outside[c] += weights[i] * (abs(points[i, c] - centres[b, c]) > reach[b, c])
+    return mass, outside
+
+
+def summarise(spec: Binning, model: Bundle, cloud: Cloud) -> Bundle:
+    """Count every event into the shared bins, or into bins fitted on the sample itself."""
+    if spec.scope == "per_sample":
+        pool = alone(cloud, getattr(spec, "bins", 0), spec.seed)
+        model = fit(spec, pool)
+        if len(pool.owners) == len(cloud.weights):
+            return {"points": model["centres"], "weights": model["mass"]}
+    bins = _method(spec).assign(model, cloud.points)
+    mass, outside = _count(cloud.points, cloud.weights, bins, model["centres"], model["reach"])
+    filled, total = np.flatnonzero(mass), mass.sum()
+    if spec.scope == "per_sample":
+        return {"points": model["centres"][filled], "weights": mass[filled] / total}
+    return {"bins": filled, "weights": mass[filled] / total, "outside": outside / total}
+
+
+def points_of(model: Bundle, summary: Bundle) -> Floats:
+    """Return where a summary's weights sit."""
+    points: Floats = summary["points"] if "points" in summary else model["centres"][summary["bins"]]
+    return points
+
+
+def nearest(points: Floats, centres: Floats) -> Ints:
+    """Return the index of each point's nearest centre."""
+    middle = centres.mean(axis=0)
+    unit = np.abs(centres - middle).max() or 1.0
+    centres = (centres - middle) / unit
+    lifted = np.vstack([centres.T, -0.5 * (centres**2).sum(axis=1)])
+    found, step = np.empty(len(points), np.int32), max(16, 2**16 // len(centres))
+    block = np.ones((step, points.shape[1] + 1))
+    for start in range(0, len(points), step):
+        rows = block[: len(points) - start]
+        np.divide(points[start : start + step] - middle, unit, out=rows[:, :-1])
+        found[start : start + step] = (rows @ lifted).argmax(axis=1)
+    return found

@@ -1,0 +1,143 @@
+"""Supervised bins: the leaves of a weighted regression tree, pruned by cost and complexity.
+
+scikit-learn grows the same tree, but has no cost for each channel, which bumping needs.
+"""
+
+import numpy as np
+
+from cytodist.arrays import Floats, Ints, Mask
+from cytodist.bundle import Bundle
+from cytodist.errors import MeasureError
+from cytodist.jit import at, kernel
+from cytodist.notices import quoted
+from cytodist.specs.summaries import Supervised, Tree
+from cytodist.summaries.pool import Pool
+from cytodist.summaries.splits import Splits, assign, leaves
+from cytodist.summaries.statistics import TIE
+
+__all__ = ["assign", "partition"]
+
+MOST_DEPTH = 30
+
+
+@kernel
+def _best_cut(
+    values: Floats, rows: Ints, weights: Floats, targets: Floats, mass: float, mean: Floats
+) -> tuple[float, int]:
+    """Return the most that one cut along sorted values takes off the sum of squares, and the rows below it."""
+    sums, below, best, place = np.zeros(len(mean)), 0.0, 0.0, 0
+    for k in range(len(rows) - 1):
+        row, squared = at(rows[k]), 0.0
+        below += weights[row]
+        for t in range(len(mean)):
+            sums[t] += weights[row] * (targets[row, t] - mean[t])
+            squared += sums[t] * sums[t]
+        sides = below * (mass - below)
+        if squared * mass > best * (1 + TIE) * sides and values[k] < values[k + 1] and mass - below > TIE * mass:
+            best, place = squared * mass / sides, k + 1
+    return best, place
+
+
+@kernel
+def _part(values: Floats, rows: Ints, is_above: Mask, spare_values: Floats, spare_rows: Ints) -> None:
+    """Move the rows above a cut to the end, keeping both parts sorted."""
+    low = high = 0
+    for k in range(len(rows)):
+        value, row = values[k], rows[k]
+        values[at(low)] = spare_values[at(high)] = value
+        rows[at(low)] = spare_rows[at(high)] = row
+        low, high = low + (not is_above[at(row)]), high + is_above[at(row)]
+    for k in range(high):
+        values[at(low + k)], rows[at(low + k)] = spare_values[k], spare_rows[k]
+
+
+@kernel
+def _spread(rows: Ints, weights: Floats, targets: Floats) -> tuple[float, Floats, float]:
+    mass, mean, squares = 0.0, np.zeros(targets.shape[1]), 0.0
+    for row in rows:
+        mass += weights[row]
+        for t in range(len(mean)):
+            mean[t] += weights[row] * targets[row, t]
+    mean /= mass
+    for row in rows:
+        for t in range(len(mean)):
+            squares += weights[row] * (targets[row, t] - mean[t]) ** 2
+    return mass, mean, squares
+
+
+@kernel
+def _grow(
+    values: Floats, order: Ints, weights: Floats, targets: Floats, costs: Floats, complexity: float
+) -> tuple[Splits, Floats]:
+    """Grow greedily on each channel's sorted values. Return the cuts, and each one's gain less its price.
+
+    A node whose whole sum of squares is below the price of a cut could never survive pruning, so it stays a leaf.
+    """
+    d, n = values.shape
+    room = 2 * MOST_DEPTH * int(1 / complexity + 1) + 1
+    splits, profit, spans = leaves(room), np.zeros(room), np.zeros((room, 3), np.int64)
+    is_above, spare_values, spare_rows = np.empty(n, np.bool_), np.empty(n), np.empty(n, np.int32)
+    price = complexity * _spread(order[0], weights, targets)[2]
+    spans[0, 1], node, made = n, 0, 1
+    while node < made:
+        start, stop, depth = spans[node]
+        mass, mean, squares = _spread(order[0, start:stop], weights, targets)
+        best, channel, below = 0.0, 0, 0
+        for c in range(d if squares > price > 0 and depth < MOST_DEPTH else 0):
+            gain, place = _best_cut(values[c, start:stop], order[c, start:stop], weights, targets, mass, mean)
+            if gain / costs[c] > best / costs[channel] * (1 + TIE):
+                best, channel, below = gain, c, place
+        if below:
+            middle = start + below
+            last, first = values[channel, middle - 1], values[channel, middle]
+            splits.cut[node] = (last + first) / 2 if (last + first) / 2 < first else last
+            splits.channel[node], splits.left[node], profit[node] = channel, made, best - price
+            for k in range(start, stop):
+                is_above[order[channel, k]] = k >= middle
+            for c in range(d):
+                _part(values[c, start:stop], order[c, start:stop], is_above, spare_values, spare_rows)
+            spans[made, 0], spans[made, 1], spans[made + 1, 0], spans[made + 1, 1] = start, middle, middle, stop
+            spans[made, 2] = spans[made + 1, 2] = depth + 1
+            made += 2
+        node += 1
+    return splits, profit[:made]
+
+
+def _pruned(splits: Splits, profit: Floats) -> Bundle:
+    """Keep the subtrees that pay for their cuts, and number the leaves."""
+    for node in reversed(range(len(profit))):
+        if (left := splits.left[node]) != node:
+            profit[node] = max(0, profit[node] + profit[left] + profit[left + 1])
+    kept, pruned = [0], leaves(len(profit))
+    for place, node in enumerate(kept):
+        if profit[node] > 0:
+            pruned.channel[place], pruned.cut[place], pruned.left[place] = (
+                splits.channel[node],
+                splits.cut[node],
+                len(kept),
+            )
+            kept += [splits.left[node], splits.left[node] + 1]
+    pruned.bin[:] = np.cumsum(np.isinf(pruned.cut)) - 1
+    return {name: array[: len(kept)] for name, array in pruned._asdict().items()}
+
+
+def regression_tree(points: Floats, weights: Floats, targets: Floats, costs: Floats, complexity: float) -> Bundle:
+    """Fit a tree that prefers the cut of most gain for its channel's cost."""
+    columns = np.ascontiguousarray(points.T)
+    order = np.argsort(columns).astype(np.int32)
+    return _pruned(*_grow(np.take_along_axis(columns, order, 1), order, weights, targets, costs, complexity))
+
+
+def unsuited(spec: Supervised) -> MeasureError:
+    return MeasureError(
+        f"The outcome {quoted(spec.outcomes)} does not suit the data: no split explains {spec.complexity:.1%} of "
+        "it, so the tree has one bin. Choose another outcome, or an unsupervised binning."
+    )
+
+
+def partition(spec: Tree, pool: Pool) -> tuple[Bundle, Ints]:
+    points, weights, _ = pool.cloud
+    rule = regression_tree(points, weights, pool.outcomes[pool.owners], np.ones(points.shape[1]), spec.complexity)
+    if len(rule["cut"]) == 1:
+        raise unsuited(spec)
+    return rule, assign(rule, points)
