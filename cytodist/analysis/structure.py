@@ -1,0 +1,58 @@
+"""The shape of a distance matrix: principal coordinates and hierarchical clustering."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cytodist.arrays import Floats
+
+MOST_FULLY_DECOMPOSED = 2000
+
+
+def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
+    """Return principal coordinates, and each axis's share of the variance.
+
+    The share is of the positive eigenvalues. Past 2,000 samples only the leading ones are found,
+    and it is of the sum of all.
+    """
+    from scipy.linalg import eigh
+    from scipy.sparse.linalg import eigsh
+
+    n, unit = len(matrix), matrix.max() or 1.0
+    axes = min(axes, n)
+    gram = -0.5 * (matrix / unit) ** 2
+    gram -= gram.mean(axis=0)
+    gram -= gram.mean(axis=1, keepdims=True)
+    if n <= MOST_FULLY_DECOMPOSED or not gram.any():
+        values, vectors = eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+        total = values[values > 0].sum()
+    else:
+        values, vectors = eigsh(gram, axes, which="LA", v0=np.random.default_rng(0).normal(size=n))
+        total = np.trace(gram)
+    values, vectors = np.maximum(values[::-1][:axes], 0), vectors[:, ::-1][:, :axes]
+    vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(axes)])
+    return {"coordinates": vectors * np.sqrt(values) * unit + 0.0, "variance_explained": values / (total or 1)}
+
+
+def _newick(linkage: Floats, names: Sequence[str]) -> str:
+    """Write the tree with each tip at half its merging distance, so that a path's length is that distance."""
+    texts = [n if re.fullmatch(r"[A-Za-z0-9.-]+", n) else "'" + n.replace("'", "''") + "'" for n in names]
+    heights = [0.0] * len(names)
+    for left, right, distance, _ in linkage.tolist():
+        children = (int(left), int(right))
+        texts.append("(" + ",".join(f"{texts[k]}:{distance / 2 - heights[k]:.12g}" for k in children) + ")")
+        heights.append(distance / 2)
+        for k in children:
+            texts[k] = ""
+    return texts[-1] + ";"
+
+
+def dendrogram(matrix: Floats, names: Sequence[str], method: str) -> dict[str, Any]:
+    """Return SciPy's linkage table, the order of the leaves, and the tree in Newick form."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import squareform
+
+    merges = linkage(squareform(matrix, checks=False), method)
+    return {"linkage": merges, "order": leaves_list(merges), "newick": _newick(merges, names)}

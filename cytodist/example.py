@@ -1,0 +1,64 @@
+"""A small simulated study to try cytodist on: T cells of healthy donors and patients, stained in two batches."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from cytodist.arrays import Floats
+
+PANEL = {"FITC-A": "CD3", "PE-A": "CD4", "PerCP-A": "CD8", "APC-A": "CD45RA", "BV421-A": "CD38", "BV510-A": "CD19"}
+POPULATIONS = np.array(  # Each one's markers, then its share in health and in disease.
+    [
+        [1, 1, 0, 1, 0, 0, 0.25, 0.15],
+        [1, 1, 0, 0, 0, 0, 0.20, 0.15],
+        [1, 0, 1, 1, 0, 0, 0.15, 0.08],
+        [1, 0, 1, 0, 0, 0, 0.13, 0.10],
+        [1, 0, 1, 0, 1, 0, 0.02, 0.27],
+        [0, 0, 0, 1, 0, 1, 0.15, 0.15],
+        [0, 0, 0, 0, 0, 0, 0.10, 0.10],
+    ]
+)
+SPILLOVER = np.eye(len(PANEL)) + 0.12 * np.eye(len(PANEL), k=1)
+EVENTS = 2000
+
+
+def fcs_bytes(events: Floats, channels: Mapping[str, str], keywords: Mapping[str, str]) -> bytes:
+    """Return an FCS 3.1 file of floats. `channels` gives each name's marker, which may be empty."""
+    data = events.astype("<f4").tobytes()
+    text = {"$BYTEORD": "1,2,3,4", "$DATATYPE": "F", "$MODE": "L", "$PAR": len(channels), "$TOT": len(events)}
+    text |= dict.fromkeys(("$NEXTDATA", "$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT"), 0) | dict(
+        keywords
+    )
+    for n, (name, marker) in enumerate(channels.items(), 1):
+        text |= {f"$P{n}N": name, f"$P{n}S": marker or " ", f"$P{n}B": 32, f"$P{n}E": "0,0", f"$P{n}R": 262144}
+    body = "|" + "".join(f"{key}|{value}|" for key, value in text.items())
+    start = 58 + len(body.encode()) + len("$BEGINDATA||$ENDDATA||") + 24
+    end = start + len(data) - 1
+    offsets = (58, start - 1, *((start, end) if end < 10**8 else (0, 0)), 0, 0)
+    header = "FCS3.1    " + "".join(f"{offset:8}" for offset in offsets)
+    return f"{header}{body}$BEGINDATA|{start:012}|$ENDDATA|{end:012}|".encode() + data
+
+
+def _tube(rng: np.random.Generator, is_patient: bool, brightness: float) -> bytes:
+    shares = rng.dirichlet(150 * POPULATIONS[:, -1 if is_patient else -2])
+    positive = POPULATIONS[rng.choice(len(shares), EVENTS, p=shares), : len(PANEL)]
+    dyes = positive * brightness * rng.lognormal(8.3, 0.4, positive.shape) + rng.normal(30, 60, positive.shape)
+    scatter = rng.normal([90_000, 30_000], [12_000, 6000], (EVENTS, 2))
+    events = np.column_stack([scatter, dyes @ SPILLOVER, np.arange(EVENTS) / 10])
+    spillover = ",".join(map(str, [len(PANEL), *PANEL, *SPILLOVER.ravel()]))
+    return fcs_bytes(
+        events, {"FSC-A": "", "SSC-A": "", **PANEL, "Time": ""}, {"$SPILLOVER": spillover, "$CYT": "Simulated"}
+    )
+
+
+def write_study(folder: Path) -> None:
+    """Write twelve FCS files and samples.csv."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, rows = np.random.default_rng(0), ["file,group,batch"]
+    for group in ("healthy", "patient"):
+        for number in range(1, 7):
+            name, batch = f"{group}_{number}.fcs", "A" if number <= 3 else "B"
+            (folder / name).write_bytes(_tube(rng, group == "patient", 1.0 if batch == "A" else 1.25))
+            rows.append(f"{name},{group},{batch}")
+    (folder / "samples.csv").write_text("\n".join(rows) + "\n")

@@ -1,0 +1,123 @@
+"""The checks that every job on samples makes before it is accepted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cytodist.analysis.library import Frozen
+from cytodist.errors import LimitError, MeasureError, PreparationError
+from cytodist.jobs.model import Brief, Catalog
+from cytodist.limits import MOST_BOOLEAN_CHANNELS
+from cytodist.metadata import values_of
+from cytodist.names import marker_key
+from cytodist.notices import listed, quoted
+from cytodist.prepare.recipe import Described, Recipe, resolve
+from cytodist.prepare.scale import family_of, scale_of
+from cytodist.sample import Member
+from cytodist.specs.jobs import Compared, JobSpec, MaybeFrozen
+from cytodist.specs.metrics import Emd, Metric
+from cytodist.specs.pairing import chosen_metric, joining_key
+from cytodist.specs.prepare import Prepare
+from cytodist.specs.summaries import Boolean, Density, Summary, Supervised
+from cytodist.transport.solve import check_size
+
+MAIN = "prepared"
+"""The name of a job's recipe, where it has only one."""
+
+
+def describe(ids: Sequence[str], catalog: Catalog) -> list[Described]:
+    catalog.limits.check("max_samples", len(ids), "The job has {} samples")
+    return [catalog.describe(id) for id in ids]
+
+
+def recipe_for(prepare: Prepare, samples: Sequence[Described], catalog: Catalog, **options: bool) -> Recipe:
+    """Resolve a preparation, and refuse a sample too large to prepare."""
+    recipe = resolve(prepare, samples, catalog.gate_file, **options)
+    largest = max((sample.member for sample in samples), key=lambda member: member.events)
+    needed = largest.events * (16 * len(recipe.names) + 40)
+    catalog.limits.check("max_memory_bytes", needed, f"The job would need about {{}} bytes for '{largest.name}'")
+    return recipe
+
+
+def check_summary(summary: Summary, members: Sequence[Member], recipe: Recipe) -> None:
+    """Refuse a summary that the samples' headers and metadata rule out."""
+    channels = len(recipe.names)
+    for key in summary.outcomes if isinstance(summary, Supervised) else ():
+        values_of(members, key)
+    if isinstance(summary, Boolean) and channels > MOST_BOOLEAN_CHANNELS:
+        raise LimitError(f"The summary boolean is limited to {MOST_BOOLEAN_CHANNELS} channels, not {channels}.")
+    if isinstance(summary, Density) and isinstance(summary.bandwidth, list) and len(summary.bandwidth) != channels:
+        raise MeasureError(f"summary.bandwidth has {len(summary.bandwidth)} values, but there are {channels} channels.")
+
+
+def check_comparison(summary: Summary, metric: Metric, members: Sequence[Member], recipe: Recipe) -> None:
+    """Refuse transport problems that are too large. After a gate or thresholds, only the events can tell."""
+    shrinks = recipe.spec.gate is not None or recipe.spec.thresholds is not None or summary.form != "events"
+    if isinstance(metric, Emd) and len(members) > 1 and not shrinks and not recipe.is_boolean:
+        sizes = sorted(summary.size(member.events, len(recipe.names)) for member in members)
+        check_size(sizes[-1], sizes[-2], float(metric.ground_p))
+
+
+def check_pairwise(summary: Summary, metric: Metric | None, purpose: str) -> None:
+    """Refuse a measure whose value for two samples depends on others."""
+    if joining_key(summary) or (metric and metric.NEEDS_COHORT):
+        what = "summary.join" if joining_key(summary) else f"The metric {metric and metric.type}"
+        raise MeasureError(f"{what} needs a whole cohort, so it cannot be used for {purpose}.")
+
+
+def _check_fit(frozen: Frozen, samples: Sequence[Described], recipe: Recipe) -> None:
+    """Refuse samples to which a frozen recipe would do the wrong thing."""
+    clashes = [
+        f"{name} is {ours} there but {theirs} here"
+        for name, ours, theirs in zip(frozen.channels, frozen.markers, recipe.markers, strict=True)
+        if ours and theirs and marker_key(ours) != marker_key(theirs)
+    ]
+    clashes += [w.message for w in recipe.warnings if w.code == "markers_differ" and any(frozen.markers)]
+    if clashes:
+        raise PreparationError(f"The samples' markers are not the reference's: {listed(clashes)}")
+    odd = [
+        sample.member.name
+        for sample in samples
+        if scale_of(sample.header) in ("small", "display")
+        or (scale_of(sample.header) == "linear" and (family_of(sample.header) == "mass") != frozen.is_mass)
+    ]
+    if frozen.is_linear and odd:
+        kind = "mass" if frozen.is_mass else "flow"
+        raise PreparationError(f"The reference is for linear {kind} cytometry values, which {quoted(odd)} do not hold.")
+
+
+def written(spec: JobSpec, samples: Sequence[Described], recipes: dict[str, Recipe], **settled: Any) -> Brief:
+    """Write a job down, with the defaults that were settled."""
+    fields = spec.model_copy(update=settled).model_dump(mode="json", exclude={"callback_url"})
+    return Brief(kind=spec.KIND, spec=fields, members=[sample.member for sample in samples], recipes=recipes)
+
+
+def frozen_brief(spec: JobSpec, reference: str, ids: Sequence[str], catalog: Catalog) -> Brief:
+    """Brief a job that treats its samples as a reference does."""
+    frozen, size = catalog.frozen(reference)
+    samples = describe(ids, catalog)
+    recipe = recipe_for(frozen.prepare, samples, catalog)
+    _check_fit(frozen, samples, recipe)
+    brief = written(spec, samples, {MAIN: recipe})
+    brief.spec = {name: value for name, value in brief.spec.items() if name not in ("prepare", "summary", "metric")}
+    brief.frozen, brief.library_size = frozen, size
+    return brief
+
+
+def comparison_brief(spec: Compared, ids: Sequence[str], catalog: Catalog) -> Brief:
+    """Brief a job that compares samples, by its own recipe or by a reference's."""
+    if isinstance(spec, MaybeFrozen) and spec.reference:
+        return frozen_brief(spec, spec.reference, ids, catalog)
+    metric, joins = chosen_metric(spec.summary, spec.metric), joining_key(spec.summary) is not None
+    samples = describe(ids, catalog)
+    partial = joins or (metric.NEEDS_COHORT and spec.summary.form == "vector")
+    recipe = recipe_for(spec.prepare, samples, catalog, may_be_missing=partial, by_marker=joins)
+    brief = written(spec, samples, {MAIN: recipe}, metric=metric)
+    check_summary(spec.summary, brief.members, recipe)
+    check_comparison(spec.summary, metric, brief.members, recipe)
+    return brief
+
+
+def measure_of(spec: Compared, brief: Brief) -> tuple[Summary, Metric]:
+    """Return the summary and metric of a briefed comparison."""
+    source = brief.frozen or spec
+    return source.summary, chosen_metric(source.summary, source.metric)

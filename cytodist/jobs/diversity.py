@@ -1,0 +1,42 @@
+"""Each sample's diversity."""
+
+from cytodist.bundle import Bundle
+from cytodist.jobs.briefing import MAIN, check_summary, describe, recipe_for, written
+from cytodist.jobs.measuring import Measuring, visits_pairs
+from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
+from cytodist.jobs.preparing import Preparing
+from cytodist.jobs.summarising import Summarising
+from cytodist.measures.subject import check_pairwise
+from cytodist.notices import notice_if
+from cytodist.specs.jobs import DiversitySpec
+from cytodist.specs.pairing import chosen_measures
+
+
+def brief(spec: DiversitySpec, catalog: Catalog) -> Brief:
+    chosen = chosen_measures(spec.summary, spec.measures)
+    samples = describe(spec.samples, catalog)
+    recipe = recipe_for(spec.prepare, samples, catalog)
+    job = written(spec, samples, {MAIN: recipe}, measures=chosen)
+    check_summary(spec.summary, job.members, recipe)
+    shrinks = spec.depth or spec.prepare.gate or spec.prepare.thresholds or recipe.is_boolean
+    if any(map(visits_pairs, chosen)) and spec.summary.form == "events" and not shrinks:
+        check_pairwise(spec.summary.size(max(member.events for member in job.members), len(recipe.names)))
+    return job
+
+
+def phases(brief: Brief, context: Context) -> Phases:
+    spec = DiversitySpec.model_validate(brief.spec)
+    preparing = Preparing(brief, context, depth=spec.depth, seed=spec.seed)
+    summarising = Summarising(preparing, spec.summary)
+    measuring = Measuring(summarising, spec.measures or [], len(brief.members))
+
+    def assemble(_: int) -> Bundle:
+        result, depth = summarising.result(), preparing.depth
+        result["diversity"], warnings = measuring.assemble()
+        short = (name for name, events in zip(result["names"], result["events"], strict=True) if events < (depth or 0))
+        warnings += notice_if(short, "below_depth", f"These have fewer than {depth} events, and are used whole")
+        result["warnings"] += warnings + ([] if depth else measuring.count_warnings(result["events"]))
+        result["spec"]["depth"] = depth
+        return result | {"stats": {"summaries_cached": summarising.cached}}
+
+    return [*preparing.phases(), *summarising.phases(), [measuring.stage()], [Stage("assemble", 1, assemble, 0)]]

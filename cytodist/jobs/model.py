@@ -1,0 +1,98 @@
+"""What a job is, and what it needs from wherever it runs."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from pydantic import BaseModel
+
+from cytodist.analysis.library import Frozen, Library
+from cytodist.arrays import Floats
+from cytodist.bundle import Bundle
+from cytodist.limits import Limits
+from cytodist.notices import Notice
+from cytodist.prepare.recipe import Described, Recipe
+from cytodist.sample import Events, Member, Metadata
+
+
+class Brief(BaseModel):
+    """A job as it is written down. Later changes to its samples' records do not reach it."""
+
+    kind: str
+    spec: dict[str, Any]
+    members: list[Member]
+    recipes: dict[str, Recipe] = {}
+    frozen: Frozen | None = None
+    """Set if the job uses a reference."""
+    library_size: int = 0
+    channels: list[str] = []
+    """Those of the job that an analysis is about."""
+    warnings: list[Notice] = []
+
+
+class Stage(NamedTuple):
+    """Tasks that may run in any order, and more than once."""
+
+    name: str
+    tasks: int
+    run: Callable[[int], Bundle]
+    seconds: float
+    """A rough total."""
+
+
+Phases = list[list[Stage]]
+"""A phase starts when every task of the one before has ended."""
+
+
+class Cache:
+    """A store of bytes that may forget anything. This one forgets everything.
+
+    An entry belongs to samples, known by their hashes, and goes when they do.
+    """
+
+    is_on = False
+
+    def get(self, entries: Sequence[tuple[str, str]]) -> list[bytes | None]:
+        """Look up entries by owner and key."""
+        return [None] * len(entries)
+
+    def put(self, entries: Sequence[tuple[str, str, bytes]]) -> None:
+        """Keep entries by owner and key."""
+
+    def get_shared(self, key: str) -> bytes | None:
+        """Look up an entry of several owners."""
+        return None
+
+    def put_shared(self, key: str, value: bytes, owners: Sequence[str]) -> None:
+        """Keep an entry of several owners."""
+
+
+class Catalog(Protocol):
+    """Where the things that a request names are looked up."""
+
+    limits: Limits
+
+    def describe(self, sample: str) -> Described: ...
+    def gate_file(self, name: str) -> Path: ...
+    def frozen(self, reference: str) -> tuple[Frozen, int]:
+        """Return a reference's recipe and its number of members."""
+
+    def compared(self, job: str) -> tuple[list[Member], list[str]]:
+        """Return the samples of a finished square matrix, and its channels."""
+
+
+class Context(Protocol):
+    """What one job's tasks can reach."""
+
+    cache: Cache
+
+    def events(self, member: Member) -> Events: ...
+    def gate_file(self, name: str) -> Path: ...
+    def output(self, stage: str, task: int) -> Bundle: ...
+    def library(self) -> Library: ...
+    def matrix(self) -> Floats: ...
+    def metadata(self, member: Member) -> Metadata:
+        """Return a library member's metadata as it is now."""
+
+    def keep_library(self, change: Callable[[Library | None], Library]) -> str:
+        """Create or change the job's reference while nothing else can, and return its id."""

@@ -1,0 +1,93 @@
+"""Jobs on samples in memory: the catalogue and context that stand in for a service's store."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from cytodist import jobs
+from cytodist.analysis.library import Frozen, Library
+from cytodist.arrays import Floats
+from cytodist.bundle import Bundle
+from cytodist.errors import InputError
+from cytodist.jobs import local
+from cytodist.jobs.model import Cache
+from cytodist.limits import DEFAULT_LIMITS
+from cytodist.prepare.recipe import Described
+from cytodist.readers.files import from_array
+from cytodist.results import Result
+from cytodist.sample import Events, Member, Metadata, Sample
+from cytodist.specs.base import parse
+from cytodist.specs.jobs import JobSpec
+
+
+class Session:
+    """Holds what one call works on. A sample's id is its name, with a number after it if that is taken."""
+
+    limits, cache = DEFAULT_LIMITS, Cache()
+
+    def __init__(self, reference: Library | None = None) -> None:
+        self.reference = reference
+        self.samples: dict[str, Sample] = {}
+        self.source: Result | None = None
+        self.source_members: list[Member] = []
+        self.outputs: local.Outputs = {}
+        self._taken = {member.id: member.hash for member in reference.members} if reference else {}
+
+    def add(self, samples: Iterable[Sample | ArrayLike]) -> list[str]:
+        """Take samples or plain arrays in, and return their ids."""
+        ids = []
+        for given in samples:
+            sample = given if isinstance(given, Sample) else from_array(given, name=str(len(self.samples) + 1))
+            id, count = sample.name, 1
+            while self.samples.get(id, sample) is not sample or self._taken.get(id, sample.hash) != sample.hash:
+                id = f"{sample.name} ({(count := count + 1)})"
+            self.samples[id] = sample
+            ids.append(id)
+        return ids
+
+    def run(self, model: type[JobSpec], fields: dict[str, Any]) -> Result:
+        """Run a job. Beside the request, `fields` may hold `threads` and `progress`."""
+        threads, progress = fields.pop("threads", None) or local.cores(), fields.pop("progress", None)
+        schedule = jobs.schedule(jobs.brief(parse(model, fields), self), self)
+        return Result.of(local.run(schedule, self.outputs, threads, progress))
+
+    def describe(self, sample: str) -> Described:
+        own = self.samples[sample]
+        member = Member(id=sample, name=own.name, hash=own.hash, events=own.header.events, metadata=own.metadata)
+        return Described(member, own.header, own.file)
+
+    def gate_file(self, name: str) -> Path:
+        if not Path(name).is_file():
+            raise InputError(f"There is no gate file '{name}'.")
+        return Path(name)
+
+    def frozen(self, reference: str) -> tuple[Frozen, int]:
+        return self.library().frozen, len(self.library().members)
+
+    def compared(self, job: str) -> tuple[list[Member], list[str]]:
+        assert self.source
+        return self.source_members, self.source["channels"]
+
+    def events(self, member: Member) -> Events:
+        return self.samples[member.id].events
+
+    def output(self, stage: str, task: int) -> Bundle:
+        return self.outputs[stage, task]
+
+    def library(self) -> Library:
+        if not isinstance(self.reference, Library):
+            raise InputError("A reference is what cytodist.build_reference or Library.load returns.")
+        return self.reference
+
+    def matrix(self) -> Floats:
+        assert self.source
+        return self.source.table("matrix")[2]
+
+    def metadata(self, member: Member) -> Metadata:
+        return member.metadata
+
+    def keep_library(self, change: Callable[[Library | None], Library]) -> str:
+        self.reference = change(self.reference)
+        return self.reference.name
