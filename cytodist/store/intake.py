@@ -1,0 +1,81 @@
+"""Read an uploaded file into staged samples, a block of events at a time."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+from cytodist.arrays import Array
+from cytodist.limits import Limits
+from cytodist.readers.draft import Draft, complete
+from cytodist.readers.files import drafts, reading, sample_name, stem
+from cytodist.readers.unpack import unpacked
+from cytodist.sample import Metadata, sample_hash
+from cytodist.store.files import new_id, put, put_array, start_array, sync, synced
+from cytodist.store.samples import SampleRecord, Staged, sample_id
+
+
+class Upload(NamedTuple):
+    """A received file, in a scratch folder."""
+
+    path: Path
+    file_name: str | None
+    sha256: str
+    received: int
+
+
+class Labelling(NamedTuple):
+    """What the sender says about an upload."""
+
+    name: str | None = None
+    external_id: str | None = None
+    metadata: Metadata | None = None
+    sample_column: str | None = None
+    weight_column: str | None = None
+
+
+def _write_events(draft: Draft, folder: Path) -> str:
+    """Write a draft's arrays, complete its header, and return its hash."""
+    digest = hashlib.sha256()
+    with synced(folder / "values.npy") as file:
+
+        def keep(block: Array) -> None:
+            if not file.tell():
+                start_array(file, block.dtype, (draft.header.events, block.shape[1]))
+            file.write(block.data)
+            digest.update(block.data)
+
+        complete(draft, keep)
+    for name, array in (("weights", draft.weights), ("labels", draft.labels)):
+        if array is not None:
+            put_array(folder / f"{name}.npy", array)
+    return sample_hash(draft.header, digest.digest(), draft.weights, draft.labels)
+
+
+def stage(upload: Upload, labelling: Labelling, limits: Limits) -> list[Staged]:
+    """Make a folder beside the upload for each of its samples."""
+    staged, scratch, given = [], upload.path.parent, labelling.name
+    with reading(upload.file_name or given or "the upload"), unpacked(upload.path, limits, scratch) as file:
+        for index, draft in enumerate(drafts(file, limits, labelling.sample_column, labelling.weight_column, given)):
+            folder = scratch / new_id()
+            folder.mkdir()
+            hash = _write_events(draft, folder)
+            name = sample_name(
+                draft, index, given or stem(upload.file_name or draft.header.original_file or "") or "sample"
+            )
+            record = SampleRecord(
+                id=sample_id(hash, name, labelling.external_id),
+                name=name,
+                external_id=labelling.external_id,
+                file=upload.file_name,
+                sha256=upload.sha256,
+                hash=hash,
+                created=upload.received + index,
+                metadata={},
+                header=draft.header,
+            ).patched(labelling.metadata or {})
+            (folder / f"{upload.sha256}.upload").hardlink_to(upload.path)
+            put(folder / f"{record.id}.json", record.model_dump_json().encode())
+            sync(folder)
+            staged.append(Staged(record, folder))
+    sync(upload.path)
+    return staged

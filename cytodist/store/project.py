@@ -1,0 +1,92 @@
+"""One project's part of the store, and the catalogue in which its requests are looked up.
+
+Projects share nothing: not a folder, an index or a cache entry.
+"""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from redis import Redis
+
+from cytodist.analysis.library import Frozen
+from cytodist.errors import ConflictError, InputError, NotFoundError
+from cytodist.limits import Limits
+from cytodist.prepare.recipe import Described
+from cytodist.sample import Member, Metadata
+from cytodist.store.cache import CacheServer, RedisCache
+from cytodist.store.directory import DataDirectory, checked_project
+from cytodist.store.files import locked, make_folder
+from cytodist.store.gates import Gates
+from cytodist.store.index import Index
+from cytodist.store.jobs import JobRecord, Jobs
+from cytodist.store.ledger import Ledger
+from cytodist.store.references import References
+from cytodist.store.samples import Samples
+
+
+class Project:
+    def __init__(self, name: str, directory: DataDirectory, redis: Redis, cache: CacheServer, limits: Limits) -> None:
+        self.name, self.directory, self.redis, self.limits = checked_project(name), directory, redis, limits
+        self.root, self.scratch = directory.projects / name, directory.scratch
+        self.prefix = f"cytodist:{directory.instance}:{name}"
+        self.cache = RedisCache(cache, f"{self.prefix}:cache")
+        self.samples = Samples(self.root / "samples", self.scratch)
+        self.gates = Gates(self.root / "gates", self.scratch)
+        self.references = References(self.root / "references", self.scratch)
+        self.jobs = Jobs(self.root / "jobs", self.scratch)
+        self.sample_index = Index(redis, f"{self.prefix}:samples", self.samples.get, self.samples.ids)
+        self.gate_index = Index(redis, f"{self.prefix}:gates", self.gates.get, self.gates.ids)
+        self.reference_index = Index(redis, f"{self.prefix}:references", self.references.get, self.references.ids)
+        self.job_index = Index(redis, f"{self.prefix}:jobs", self.jobs.get, self.jobs.ids)
+
+    def lock(self, name: str = "records") -> AbstractContextManager[None]:
+        """Hold `records` briefly around any change. `libraries` is held while one is extended, and comes first."""
+        make_folder(self.root)
+        return locked(self.root / f"{name}.lock")
+
+    def mark(self, folder: Path, id: str) -> Path:
+        """Return this project's entry in one of the directory's `pending`, `webhooks` and `trash`."""
+        return folder / f"{self.name}.{id}"
+
+    def pending(self) -> list[str]:
+        return [id for project, id in self.directory.marks(self.directory.pending) if project == self.name]
+
+    def ledger(self, job: str) -> Ledger:
+        return Ledger(self.redis, f"{self.prefix}:work:{job}")
+
+    def succeeded(self, id: str) -> JobRecord:
+        record = self.jobs.get(id)
+        if record.ending != "succeeded":
+            cause = f": {record.error['detail']}" if record.error else "."
+            raise ConflictError(f"Job {id} has no result. Its status is {record.ending or 'unfinished'}{cause}")
+        return record
+
+    def require_samples(self, members: list[Member]) -> None:
+        for member in members:
+            if not self.samples.exists(member.id):
+                raise ConflictError(f"The sample '{member.name}' was deleted in the meantime.")
+
+    def metadata(self, sample: str) -> Metadata:
+        """Return a sample's metadata, which is empty once it is deleted."""
+        try:
+            return self.samples.get(sample).metadata
+        except NotFoundError:
+            return {}
+
+    def describe(self, sample: str) -> Described:
+        return self.samples.get(sample).described()
+
+    def gate_file(self, name: str) -> Path:
+        return self.gates.path(name)
+
+    def frozen(self, reference: str) -> tuple[Frozen, int]:
+        record = self.references.get(reference)
+        return record.frozen, len(record.samples)
+
+    def compared(self, job: str) -> tuple[list[Member], list[str]]:
+        result = self.jobs.result(self.succeeded(job).id)
+        if "matrix" not in result or "against" in result:
+            raise InputError(f"Job {job} has no square matrix. An analysis needs a distances job without 'against'.")
+        rows = zip(result["samples"], result["names"], result["events"], strict=True)
+        members = [Member(id=id, name=name, hash="", events=n, metadata=self.metadata(id)) for id, name, n in rows]
+        return members, result["channels"]
