@@ -1,0 +1,34 @@
+"""Make Redis agree with the data directory, whatever was killed, restarted or wiped.
+
+Every API process and every idle worker calls this often. One of them does it each second.
+"""
+
+import logging
+
+from cytodist.store import changes, lifecycle
+from cytodist_worker.backend import Backend
+from cytodist_worker.logs import event
+from cytodist_worker.staffing import staff
+
+ABANDONED_SECONDS = 3600
+
+
+def _is_due(backend: Backend, chore: str, milliseconds: int) -> bool:
+    return bool(backend.redis.set(f"{backend.prefix}:{chore}", 1, nx=True, px=milliseconds))
+
+
+def reconcile(backend: Backend, at_once: bool = False) -> None:
+    """Staff every unfinished job, and remove what nothing uses any more."""
+    if not (at_once or _is_due(backend, "reconciled", 900)):
+        return
+    directory = backend.directory
+    try:
+        pending = [(backend.project(name), id) for name, id in directory.marks(directory.pending)]
+        jobs = [(project, job) for project, id in pending if (job := lifecycle.tidy(project, id))]
+        staff(backend, sorted(jobs, key=lambda found: found[1].created))
+        for name, hash in directory.marks(directory.trash):
+            changes.collect(backend.project(name), hash)
+        if _is_due(backend, "swept", 600_000):
+            directory.scratch.sweep(ABANDONED_SECONDS)
+    except OSError as error:
+        event("the data directory cannot be tidied", logging.ERROR, error)

@@ -1,0 +1,103 @@
+"""Accept a job: answer it from an equal one, run it at once, or hand it to the workers."""
+
+from contextlib import suppress
+
+from redis import RedisError
+
+from cytodist import __version__, jobs
+from cytodist.bundle import Bundle
+from cytodist.errors import BusyError, CytodistError, InputError, NotFoundError
+from cytodist.jobs import local
+from cytodist.jobs.fitting import VERSION
+from cytodist.jobs.model import Brief
+from cytodist.specs.base import digest
+from cytodist.specs.jobs import DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec, JobSpec
+from cytodist.store import lifecycle
+from cytodist.store.context import InlineContext
+from cytodist.store.files import new_id, now
+from cytodist.store.jobs import JobRecord
+from cytodist.store.project import Project
+from cytodist.store.requests import check_retry
+from cytodist_worker.backend import Backend
+from cytodist_worker.logs import event
+from cytodist_worker.staffing import staff
+from cytodist_worker.webhooks import check_callback
+
+REPEATABLE = DistancesSpec | DiversitySpec | EvaluationSpec | ExplanationSpec
+"""Jobs whose result follows from their brief alone."""
+
+
+def _brief(spec: JobSpec, project: Project) -> Brief:
+    try:
+        return jobs.brief(spec, project)
+    except NotFoundError as error:  # The URL is right; it is the body that names something missing.
+        raise InputError(str(error)) from None
+
+
+def _earlier_result(project: Project, fingerprint: str | None) -> Bundle | None:
+    earlier = project.cache.get_shared(fingerprint) if fingerprint else None
+    with suppress(NotFoundError, FileNotFoundError):
+        if earlier and project.jobs.get(id := earlier.decode()).ending == "succeeded":
+            result = project.jobs.result(id)
+            if stats := result.get("stats"):
+                stats["summaries_cached"] = project.jobs.get(id).samples
+            if "matrix" in result:
+                result["matrix"] = project.jobs.matrix_path(id)
+                result["stats"] |= {
+                    "pairs_solved": 0,
+                    "pairs_cached": sum(result["stats"][f"pairs_{n}"] for n in ("solved", "cached")),
+                }
+            return result
+    return None
+
+
+def _check_room(project: Project) -> None:
+    most = project.limits.max_queued_jobs
+    if len(project.pending()) >= most:
+        raise BusyError(f"The project has {most:,} unfinished jobs, which is the limit (CYTODIST_MAX_QUEUED_JOBS).")
+
+
+def _accept(backend: Backend, project: Project, spec: JobSpec, id: str, request: str) -> JobRecord:
+    created, brief = now(), _brief(spec, project)
+    context = InlineContext(project, id, brief)
+    schedule = jobs.schedule(brief, context)
+    record = JobRecord(
+        id=id,
+        kind=brief.kind,
+        created=created,
+        request=request,
+        fingerprint=digest(__version__, VERSION, brief.model_dump_json()) if isinstance(spec, REPEATABLE) else None,
+        samples=len(brief.members),
+        tasks=schedule.barriers[-1],
+        width=max(sum(stage.tasks for stage in phase) for phase in schedule.phases),
+        seconds=schedule.seconds,
+        callback_url=spec.callback_url,
+    )
+    if result := _earlier_result(project, record.fingerprint):
+        with suppress(FileNotFoundError):  # The earlier job may be deleted before its matrix is linked.
+            return lifecycle.enter_finished(project, record, result)
+    if schedule.seconds < backend.settings.inline_seconds:
+        try:
+            outcome: Bundle | CytodistError = local.run(schedule, context.outputs)
+        except CytodistError as error:
+            outcome = error
+        return lifecycle.enter_finished(project, record, outcome)
+    _check_room(project)
+    record = lifecycle.enter_queued(project, record, brief)
+    with suppress(RedisError):  # The job is on disk, so the reconciler will see to it.
+        staff(backend, [(project, record)])
+    return record
+
+
+def submit(backend: Backend, project: Project, spec: JobSpec, idempotency_key: str | None) -> JobRecord:
+    """Return the job once it is on disk. A retry under the same key gets the first job."""
+    id, request = digest(project.name, idempotency_key) if idempotency_key else new_id(), digest(spec.KIND, spec)
+    backend.redis.ping()
+    with suppress(NotFoundError):
+        first = project.jobs.get(id)
+        check_retry(first.request, request)
+        return first
+    check_callback(spec.callback_url, backend.settings)
+    record = _accept(backend, project, spec, id, request)
+    event("job accepted", job_id=id, kind=record.kind, samples=record.samples, status=record.ending or "queued")
+    return record
