@@ -1,0 +1,3 @@
+from cytodist_service.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""Who may make a request, and in which project."""
+
+import base64
+import ipaddress
+import re
+
+from starlette.requests import Request
+
+from cytodist.errors import AuthenticationError, ForbiddenError
+from cytodist.store.keys import Keys
+
+DOCS_ASSETS = "/static-offline-docs"
+OPEN_PATHS = ("/healthz", "/readyz", "/docs", "/openapi.json")
+READING = ("GET", "HEAD")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _token(request: Request) -> str | None:
+    """Return the key that a request carries. A browser resends Basic unasked, so that form can only read."""
+    scheme, _, value = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic" and request.method in READING:
+        try:
+            user, _, password = base64.b64decode(value).decode().partition(":")
+        except ValueError:
+            return None
+        return password or user
+    return value.strip() if scheme.lower() == "bearer" else None
+
+
+def _check_local(request: Request) -> None:
+    """Without keys, keep web pages out: they can reach loopback too, by a form or by rebinding a name."""
+    host, origin = request.headers.get("host", ""), request.headers.get("origin")
+    if not is_loopback(re.sub(r":\d+$", "", host)) or origin not in (None, f"http://{host}"):
+        raise ForbiddenError(
+            "Without API keys this server answers only as localhost, and only to its own pages. "
+            "Make a key with `cytodist keys create`."
+        )
+
+
+def admit(request: Request, keys: Keys, is_exposed: bool) -> str | None:
+    """Return the request's project, or None for a path that anyone may see."""
+    path = request.scope["path"]
+    if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
+        return None
+    if not is_exposed and not keys.exist():
+        _check_local(request)
+        return "default"
+    token = _token(request)
+    if not token:
+        raise AuthenticationError("Send an API key as 'Authorization: Bearer KEY'.")
+    key = keys.verify(token)
+    if key.read_only and request.method not in READING:
+        raise ForbiddenError("This key is read-only.")
+    return key.project

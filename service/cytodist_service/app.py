@@ -1,0 +1,61 @@
+"""The FastAPI application."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from cytodist import __version__
+from cytodist.store.keys import Keys
+from cytodist_service import access, chores, problems
+from cytodist_service.gateway import Gateway
+from cytodist_service.routes import computing, gates, health, jobs, references, samples, sheets
+from cytodist_worker.backend import Backend
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with chores.running(app.state.backend):
+        yield
+
+
+def _routed() -> FastAPI:
+    app = FastAPIOffline(
+        title="cytodist",
+        version=__version__,
+        summary="How alike flow cytometry samples are, and how diverse each one is.",
+        static_url=access.DOCS_ASSETS,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,
+        lifespan=_lifespan,
+    )
+    for module in (samples, sheets, gates, computing, jobs, references, health):
+        app.include_router(module.routes)
+    problems.install(app)
+    return app
+
+
+def openapi() -> dict[str, Any]:
+    """Return the API's description, as it is committed in openapi/openapi.json."""
+    document = _routed().openapi()
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"key": []}, {}]}
+
+
+def create_app(backend: Backend, is_stopping: Callable[[], bool]) -> FastAPI:
+    """`is_stopping` lets requests that wait on a job answer early, so that a shutdown is quick."""
+    app, registry = _routed(), CollectorRegistry()
+    app.openapi = cache(openapi)  # type: ignore[method-assign]
+    app.state.backend, app.state.registry, app.state.is_stopping = backend, registry, is_stopping
+    registry.register(health.StoreGauges(backend))
+    ProcessCollector(registry=registry)
+    is_exposed = not access.is_loopback(backend.settings.host)
+    app.add_middleware(Gateway, keys=Keys(backend.directory), is_exposed=is_exposed, registry=registry)
+    return app

@@ -1,0 +1,156 @@
+"""Request bodies: JSON within its limit, and files streamed to disk."""
+
+import hashlib
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+from fastapi.routing import APIRoute
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cytodist.errors import InputError, TooLargeError
+from cytodist.limits import MOST_JSON_BYTES, Limits
+from cytodist.specs.base import json_object
+from cytodist.store.files import new_id, now
+from cytodist.store.intake import Upload
+
+FLUSH_BYTES = 4 * 2**20
+FILE_BODY: dict[str, Any] = {"type": "string", "format": "binary"}
+SizeCheck = Callable[[int], None]
+
+
+def at_most(most: int) -> SizeCheck:
+    def check(size: int) -> None:
+        if size > most:
+            raise TooLargeError(f"The request body is past this endpoint's limit of {most:,} bytes.")
+
+    return check
+
+
+async def _chunks(request: Request, check: SizeCheck) -> AsyncIterator[bytes]:
+    declared, size = request.headers.get("content-length", ""), 0
+    check(int(declared) if declared.isdecimal() else 0)
+    async for chunk in request.stream():
+        check(size := size + len(chunk))
+        yield chunk
+
+
+class JsonRoute(APIRoute):
+    """Reads a JSON body strictly (no NaN) and within its limit, whatever its Content-Type says."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle = super().get_route_handler()
+
+        async def handle_json(request: Request) -> Response:
+            request._body = b"".join([chunk async for chunk in _chunks(request, at_most(MOST_JSON_BYTES))])
+            request._json = json_object(request._body, "The body")
+            headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+            del request._headers
+            return await handle(request)
+
+        return handle_json if self.body_field else handle
+
+
+class _Receiver:
+    """Writes and hashes the files of one body, raw or multipart."""
+
+    def __init__(self, folder: Path, limits: Limits, boundary: bytes | None) -> None:
+        self.folder, self.limits = folder, limits
+        self.finished: list[Upload] = []
+        self.count, self.is_complete, self.headers = 0, False, b""
+        self.parser = None
+        if boundary is None:
+            self._open(None)
+            return
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._header,
+                "on_header_value": self._header,
+                "on_header_end": lambda: self._header(b"\n", 0, 1),
+                "on_headers_finished": self._start_part,
+                "on_part_data": lambda data, start, end: self._write(memoryview(data)[start:end]),
+                "on_part_end": self._close,
+                "on_end": lambda: setattr(self, "is_complete", True),
+            },
+        )
+
+    def _header(self, data: bytes, start: int, end: int) -> None:
+        self.headers += data[start:end]
+
+    def _start_part(self) -> None:
+        lines = [line[19:] for line in self.headers.split(b"\n") if line.lower().startswith(b"content-disposition")]
+        options, self.headers = parse_options_header(b"".join(lines[:1]))[1], b""
+        if options.get(b"name") != b"file":
+            raise InputError("Every part must be named 'file'. Other settings go in the query string.")
+        self._open(options.get(b"filename", b"").decode(errors="replace").replace("%22", '"')[:512] or None)
+
+    def _open(self, file_name: str | None) -> None:
+        self.count += 1
+        self.limits.check("max_samples", self.count, "The request has at least {} files")
+        self.path, self.file_name, self.hash = self.folder / new_id(), file_name, hashlib.sha256()
+        self.path.touch()
+
+    def _write(self, data: bytes | memoryview) -> None:
+        self.hash.update(data)
+        with self.path.open("ab") as file:
+            file.write(data)
+
+    def _close(self) -> None:
+        self.finished.append(Upload(self.path, self.file_name, self.hash.hexdigest(), now()))
+
+    def feed(self, chunks: list[bytes], is_last: bool) -> list[Upload]:
+        """Take more of the body, and return the files that it completes."""
+        if self.parser:
+            self.parser.write(b"".join(chunks))
+        else:
+            self._write(b"".join(chunks))
+        if is_last and not self.parser:
+            self._close()
+        elif is_last and not (self.is_complete and self.count):
+            raise InputError("The multipart body is cut short, or has no 'file' part.")
+        finished, self.finished = self.finished, []
+        return finished
+
+
+async def uploads(request: Request, folder: Path, limits: Limits, check: SizeCheck) -> AsyncIterator[Upload]:
+    """Yield each file of a multipart body, or a raw body as one file, as soon as it is in `folder`."""
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    try:
+        receiver = _Receiver(folder, limits, options.get(b"boundary", b"-") if kind == b"multipart/form-data" else None)
+        chunks, size = [], 0
+        async for chunk in _chunks(request, check):
+            chunks.append(chunk)
+            if (size := size + len(chunk)) >= FLUSH_BYTES or not chunk:  # Starlette ends a body with an empty chunk.
+                for upload in await run_in_threadpool(receiver.feed, chunks, not chunk):
+                    yield upload
+                chunks, size = [], 0
+    except FormParserError as error:
+        raise InputError(f"The multipart body cannot be read: {error}") from None
+
+
+async def one_file(request: Request, folder: Path, limits: Limits, most: int) -> Upload:
+    """Receive a body that must be one file."""
+    found = [upload async for upload in uploads(request, folder, limits, at_most(min(most, limits.max_upload_bytes)))]
+    if len(found) != 1:
+        raise InputError(f"Send one file, not {len(found)}.")
+    return found[0]
+
+
+def file_body(many: bool = False, **others: Any) -> dict[str, Any]:
+    """Describe a body that is streamed, and so unknown to FastAPI."""
+    part = {"type": "array", "items": FILE_BODY} if many else FILE_BODY
+    form = {"type": "object", "properties": {"file": part}, "required": ["file"]}
+    schemas = {"multipart/form-data": form, "application/octet-stream": FILE_BODY}
+    content = {kind: {"schema": schema} for kind, schema in schemas.items()}
+    return {
+        "requestBody": {
+            "required": True,
+            "content": content | {f"application/{k}": {"schema": v} for k, v in others.items()},
+        }
+    }

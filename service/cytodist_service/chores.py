@@ -1,0 +1,53 @@
+"""What an API process does in the background: reconcile, and send webhooks."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+from redis import RedisError
+
+from cytodist_worker.backend import Backend
+from cytodist_worker.logs import event
+from cytodist_worker.reconciler import reconcile
+from cytodist_worker.webhooks import deliver
+
+TICK_SECONDS = 0.25
+
+
+def _attempt(chore: Callable[[], None]) -> None:
+    """Do a chore that will be tried again, whatever goes wrong."""
+    try:
+        chore()
+    except RedisError:
+        return
+    except Exception as error:
+        event("a background chore failed", logging.ERROR, error)
+
+
+@contextmanager
+def running(backend: Backend) -> Iterator[None]:
+    stop, senders = threading.Event(), ThreadPoolExecutor(8, "webhook")
+    sending: dict[tuple[str, str], Future[None]] = {}
+
+    def tick() -> None:
+        nonlocal sending
+        reconcile(backend)
+        sending = {mark: future for mark, future in sending.items() if not future.done()}
+        for name, id in set(backend.directory.marks(backend.directory.webhooks)) - set(sending):
+            sending[name, id] = senders.submit(_attempt, partial(deliver, backend, backend.project(name), id))
+
+    def loop() -> None:
+        while not stop.wait(TICK_SECONDS):
+            _attempt(tick)
+
+    thread = threading.Thread(target=loop, name="chores", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(2)
+        senders.shutdown(wait=False, cancel_futures=True)

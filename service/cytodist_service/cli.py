@@ -1,0 +1,137 @@
+"""The command line. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from cytodist import __version__
+from cytodist.errors import CytodistError, InputError
+from cytodist.specs.base import explain
+from cytodist_worker.settings import Settings
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
+app.add_typer(keys, name="keys")
+
+DataDir = Annotated[Path | None, Option(help="Where everything is kept.", show_default="cytodist-data")]
+RedisUrl = Annotated[str | None, Option(help="The Redis that holds the queue.")]
+CacheUrl = Annotated[str | None, Option(help="A second Redis, which may evict, for the cache.")]
+ProjectName = Annotated[str, Option(help="The project whose samples, jobs and references it is for.")]
+
+
+def _settings(**flags: Any) -> Settings:
+    """Return the settings from flags, then from CYTODIST_* variables, then the defaults."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(f"A setting is wrong. {explain(error.errors())}") from None
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, Option("--version", help="Show the version.")] = False) -> None:
+    """How alike flow cytometry samples are, and how diverse each one is."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, Option(show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, Option(show_default="8000")] = None,
+    data_dir: DataDir = None,
+    workers: Annotated[int | None, Option(help="0 runs the API alone.", show_default="one for each core")] = None,
+    redis_url: RedisUrl = None,
+    cache_url: CacheUrl = None,
+) -> None:
+    """Run the API and its workers, with a Redis of their own unless one is given."""
+    from cytodist_service import server
+
+    server.serve(
+        _settings(host=host, port=port, data_dir=data_dir, workers=workers, redis_url=redis_url, cache_url=cache_url)
+    )
+
+
+@app.command()
+def worker(redis_url: RedisUrl = None, data_dir: DataDir = None, cache_url: CacheUrl = None) -> None:
+    """Run one worker, which uses one core."""
+    from cytodist_worker.worker import run_worker
+
+    run_worker(_settings(redis_url=redis_url, data_dir=data_dir, cache_url=cache_url))
+
+
+@app.command()
+def compare(
+    paths: Annotated[list[Path], Argument(exists=True, metavar="FILE_OR_DIR...")],
+    out: Annotated[Path, Option("--out", "-o", file_okay=False, help="The folder for the matrix and the report.")],
+    sheet: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A table of metadata.")] = None,
+    spec: Annotated[Path | None, Option(exists=True, dir_okay=False, help="JSON as for POST /v1/distances.")] = None,
+    server: Annotated[str | None, Option(help="Work on this server, with the key in CYTODIST_KEY.")] = None,
+) -> None:
+    """Compare files, and write distances.csv, diversity.csv and report.html."""
+    from cytodist_service import compare, engines
+
+    engine = engines.RemoteEngine(server, os.environ.get("CYTODIST_KEY")) if server else engines.Engine()
+    compare.compare(paths, out, sheet, spec, engine)
+
+
+@app.command()
+def example(folder: Annotated[Path, Argument(file_okay=False)]) -> None:
+    """Write a small simulated study: FCS files and a sample sheet."""
+    from cytodist.example import write_study
+
+    write_study(folder)
+
+
+def _keys(data_dir: Path | None) -> Any:
+    from cytodist.store.directory import DataDirectory
+    from cytodist.store.keys import Keys
+
+    return Keys(DataDirectory(_settings(data_dir=data_dir).data_dir))
+
+
+@keys.command("create")
+def create_key(
+    project: ProjectName = "default",
+    read_only: Annotated[bool, Option("--read-only", help="It can fetch, but not upload, compute or delete.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """Print a new key. It is not stored, so keep it."""
+    print(_keys(data_dir).create(project, read_only))
+
+
+@keys.command("list")
+def list_keys(data_dir: DataDir = None) -> None:
+    """Print each key's id, project, access and date."""
+    for key in _keys(data_dir).all():
+        access = "revoked" if key.revoked else "read-only" if key.read_only else "read-write"
+        print(key.id, key.project, access, datetime.fromtimestamp(key.created / 1e6, UTC).date(), sep="\t")
+
+
+@keys.command("revoke")
+def revoke_key(id: str, data_dir: DataDir = None) -> None:
+    """Stop a key from working, at once and for good."""
+    _keys(data_dir).revoke(id)
+
+
+@keys.command("webhook-secret")
+def webhook_secret(project: ProjectName = "default", data_dir: DataDir = None) -> None:
+    """Print the secret that signs a project's webhooks."""
+    from cytodist_worker.webhooks import secret_of
+
+    print(secret_of(_keys(data_dir).directory, project, _settings()))
+
+
+def main() -> None:
+    for library in ("OPENBLAS", "OMP", "MKL"):  # Work is spread by task, and a fork is unsafe beside such threads.
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    try:
+        app(prog_name="cytodist")
+    except (CytodistError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,113 @@
+"""`cytodist compare`: files in, matrix and report out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+from cytodist.analysis import report
+from cytodist.bundle import to_json
+from cytodist.errors import InputError
+from cytodist.jobs.local import cores
+from cytodist.limits import DEFAULT_LIMITS
+from cytodist.notices import listed
+from cytodist.readers.files import match_key
+from cytodist.results import Result
+from cytodist.specs.base import json_object, parse
+from cytodist.specs.jobs import DistancesSpec
+from cytodist.specs.pairing import default_measures
+from cytodist_service.engines import Engine, Entry
+
+INSTRUMENT_FILES = (".fcs", ".lmd", ".mqd")
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+OUTPUTS = ("distances.csv", "diversity.csv", "report.html", "result.json")
+USUAL_SHEETS = ("samples", "sample_sheet", "samplesheet", "metadata", "panel", "markers")
+"""Tables by these names describe a folder's samples, and are not among them."""
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def _files_in(folder: Path, sheet: Path | None) -> list[Path]:
+    """Return a folder's instrument files or, if it has none, its tables."""
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] not in ".~")
+    files = [path for path in files if path.name not in OUTPUTS and not (sheet and path.samefile(sheet))]
+    for suffixes in (INSTRUMENT_FILES, TABLES):
+        found = [path for path in files if path.name.lower().removesuffix(".gz").endswith(suffixes)]
+        if found := [path for path in found if suffixes != TABLES or match_key(path.name) not in USUAL_SHEETS]:
+            if skipped := [path.name for path in files if path not in found]:
+                console.print(f"Not read as samples: {listed(skipped)}")
+            return found
+    raise InputError(f"{folder} has no FCS files or tables.")
+
+
+def _request(spec: Path | None) -> dict[str, Any]:
+    fields = json_object(spec.read_bytes(), str(spec)) if spec else {}
+    return {name: value for name, value in fields.items() if name not in ("samples", "against")}
+
+
+def _apply_sheet(sheet: Path, entries: Sequence[Entry], engine: Engine) -> None:
+    from cytodist.readers.sheet import match_rows, read_sheet
+
+    known: dict[str, dict[str, str]] = defaultdict(dict)
+    for place, entry in enumerate(entries):
+        for name in (entry.name, entry.file):
+            known[match_key(name)][str(place)] = str(place)
+    metadata, unmatched = match_rows(read_sheet(sheet, sheet.name, DEFAULT_LIMITS), known.__getitem__)
+    for found, values in metadata.items():
+        engine.set_metadata(entries[int(found)], values)
+    if unmatched:
+        console.print(
+            f"Sheet rows that fit no one sample: {listed(f'{row.key} (line {row.line})' for row in unmatched)}"
+        )
+    if missing := [entry.name for place, entry in enumerate(entries) if str(place) not in metadata]:
+        console.print(f"Samples with no row in the sheet: {listed(missing)}")
+
+
+def _loaded(files: list[Path], engine: Engine, progress: Progress) -> Iterator[Entry]:
+    pool = ThreadPoolExecutor(cores())
+    try:
+        for entries in progress.track(pool.map(engine.load, files), len(files), description="Reading"):
+            yield from entries
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def compare(paths: Sequence[Path], out: Path, sheet: Path | None, spec: Path | None, engine: Engine) -> None:
+    """Write distances.csv, diversity.csv, report.html and result.json."""
+    fields = _request(spec)
+    asked = parse(DistancesSpec, fields | {"samples": ["any"]})
+    files = [file for path in paths for file in (_files_in(path, sheet) if path.is_dir() else [path])]
+    out.mkdir(parents=True, exist_ok=True)
+    with Progress(console=console) as progress:
+
+        def bar(description: str) -> Callable[[int, int], None]:
+            task = progress.add_task(description)
+            return lambda done, total: progress.update(task, completed=done, total=total)
+
+        entries = list(_loaded(files, engine, progress))
+        if sheet:
+            _apply_sheet(sheet, entries, engine)
+        samples = [entry.handle for entry in entries]
+        result = engine.distances(samples, progress=bar("Comparing"), **engine.with_gate_files(fields))
+        diversity: Result = result
+        if "diversity" not in result:
+            used = result.get("frozen") or result["spec"]
+            own = (
+                {"summary": used["summary"]}
+                if default_measures(asked.summary) and asked.summary.form != "events"
+                else {}
+            )
+            diversity = engine.diversity(samples, progress=bar("Diversity"), prepare=used["prepare"], **own)
+    metadata = {entry.name: entry.metadata for entry in entries}
+    page = report.render("distances", result, [metadata.get(name, {}) for name in result["names"]])
+    texts = (result.to_text(), diversity.to_text(part="diversity"), [page.encode()], [to_json(result)])
+    for name, chunks in zip(OUTPUTS, texts, strict=True):
+        with (out / name).open("wb") as file:
+            file.writelines(chunks)
+    for warning in result["warnings"]:
+        console.print(f"Warning: {warning['message']}")
+    console.print(f"Compared {len(entries)} samples on {len(result['channels'])} channels. See {out / 'report.html'}")

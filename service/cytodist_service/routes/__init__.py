@@ -1,0 +1,1 @@
+"""One module of thin handlers for each resource."""

@@ -1,0 +1,72 @@
+"""Health checks and metrics."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from pydantic import BaseModel
+from redis import RedisError
+
+from cytodist.errors import ServiceError
+from cytodist_service.dependencies import TheBackend
+from cytodist_service.problems import declared
+from cytodist_worker.backend import Backend
+
+routes = APIRouter(tags=["health"])
+LEAST_FREE_BYTES = 2**20
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class StoreGauges(Collector):
+    """Figures of the whole service, the same from every API process."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        backend, directory = self.backend, self.backend.directory
+        gauges = {
+            "jobs_unfinished": ("Jobs that are queued or running", len(directory.marks(directory.pending))),
+            "webhooks_owed": ("Webhooks not yet delivered", len(directory.marks(directory.webhooks))),
+            "disk_free_bytes": ("Free space in the data directory", shutil.disk_usage(directory.root).free),
+            "cache_up": ("Whether the cache answers", backend.cache.attempt(lambda p: p.ping()) is not None),
+        }
+        with suppress(RedisError):
+            gauges["workers"] = "Living workers", backend.workers.count()
+            gauges["shifts_waiting"] = "Entries in the queue", backend.queue.count
+        gauges["redis_up"] = "Whether Redis answers", "workers" in gauges
+        for name, (description, value) in gauges.items():
+            yield GaugeMetricFamily(f"cytodist_{name}", description, value)
+
+
+@routes.get("/healthz", openapi_extra={"security": []})
+async def health() -> Health:
+    """The process lives."""
+    return Health()
+
+
+@routes.get("/readyz", responses=declared(503), openapi_extra={"security": []})
+def readiness(backend: TheBackend) -> Health:
+    """A job would run now: Redis answers, a worker is alive, and the data directory takes writes."""
+    root = backend.directory.scratch.root
+    if not backend.workers.count():
+        raise ServiceError("No worker is running.", "unavailable", 503)
+    if not os.access(root, os.W_OK) or shutil.disk_usage(root).free < LEAST_FREE_BYTES:
+        raise ServiceError("The data directory is full or cannot be written.", "unavailable", 503)
+    return Health()
+
+
+@routes.get("/metrics", response_class=PlainTextResponse, responses=declared(401, 403))
+def metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

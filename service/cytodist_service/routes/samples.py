@@ -1,0 +1,113 @@
+"""Samples."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Request
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from cytodist.errors import InputError
+from cytodist.jobs.local import cores
+from cytodist.metadata import as_text
+from cytodist.readers.array import JsonSample
+from cytodist.sample import Metadata
+from cytodist.specs.base import Name, Spec, json_object
+from cytodist.store import changes
+from cytodist.store.intake import Labelling, Upload, stage
+from cytodist.store.requests import add_samples_once
+from cytodist.store.samples import Staged
+from cytodist_service.bodies import file_body, uploads
+from cytodist_service.dependencies import IdempotencyKey, OwnProject, Paging, router
+from cytodist_service.views import Sample
+
+routes = router("samples")
+
+
+class UploadQuery(Spec):
+    name: Name | None = Field(None, description="By default the file's name without its extension")
+    external_id: Name | None = None
+    metadata: str | None = Field(None, description="A JSON object")
+    sample_column: Name | None = Field(None, description="Splits a table into samples")
+    weight_column: Name | None = None
+
+
+class SampleQuery(Paging):
+    name: str | None = None
+    external_id: str | None = None
+    sha256: str | None = None
+    metadata: str | None = Field(None, description="A JSON object of keys and values that must all match")
+
+
+class Patch(Spec):
+    metadata: Metadata = Field(description="Merged into the sample's. A null removes its key.")
+
+
+class Samples(BaseModel):
+    samples: list[Sample]
+
+
+class SamplePage(Samples):
+    next_cursor: str | None
+
+
+def _metadata(text: str | None) -> Metadata:
+    return json_object(text or "{}", "The query parameter metadata")
+
+
+@routes.post("/v1/samples", status_code=201, openapi_extra=file_body(many=True, json=JsonSample.model_json_schema()))
+async def upload_samples(
+    request: Request,
+    query: Annotated[UploadQuery, Query()],
+    project: OwnProject,
+    idempotency_key: IdempotencyKey = None,
+) -> Samples:
+    """Store every sample of one or more files, or none of them. The format is told from the content."""
+    labelling, limits = Labelling(**dict(query))._replace(metadata=_metadata(query.metadata)), project.limits
+    turns, reading = asyncio.Semaphore(cores() + 2), list[asyncio.Task[list[Staged]]]()
+
+    async def read(upload: Upload) -> list[Staged]:
+        async with turns:
+            return await run_in_threadpool(stage, upload, labelling, limits)
+
+    def check(size: int) -> None:
+        limits.check("max_upload_bytes", size, "The request has at least {} bytes")
+
+    with project.scratch.folder() as folder:
+        try:
+            async for upload in uploads(request, folder, limits, check):
+                reading.append(asyncio.create_task(read(upload)))
+        finally:  # No thread may still be writing when the folder is removed.
+            await asyncio.gather(*reading, return_exceptions=True)
+        staged = [each for task in reading for each in task.result()]
+        limits.check("max_samples", len(staged), "The request has {} samples")
+        if query.name and len(reading) > 1:
+            raise InputError("The query parameter name is for one file. Several files are named after themselves.")
+        records = await run_in_threadpool(add_samples_once, project, staged, idempotency_key)
+    return Samples(samples=list(map(Sample.of, records)))
+
+
+@routes.get("/v1/samples")
+def list_samples(query: Annotated[SampleQuery, Query()], project: OwnProject) -> SamplePage:
+    """List samples, oldest first."""
+    filters = set(query.model_dump(include={"name", "external_id", "sha256"}, exclude_none=True).items())
+    filters |= {(f"metadata.{key}", as_text(value)) for key, value in _metadata(query.metadata).items()}
+    project.sample_index.ensure()
+    records, cursor = query.page(project.sample_index.find(filters, query.cursor))
+    return SamplePage(samples=list(map(Sample.of, records)), next_cursor=cursor)
+
+
+@routes.get("/v1/samples/{id}")
+def get_sample(id: str, project: OwnProject) -> Sample:
+    return Sample.of(project.samples.get(id))
+
+
+@routes.patch("/v1/samples/{id}")
+def patch_sample(id: str, patch: Patch, project: OwnProject) -> Sample:
+    return Sample.of(changes.patch_samples(project, {id: patch.metadata})[0])
+
+
+@routes.delete("/v1/samples/{id}", status_code=204)
+def delete_sample(id: str, project: OwnProject) -> None:
+    """Delete a sample. Its data and cached summaries go once no other sample or unfinished job uses them."""
+    changes.delete_sample(project, id)

@@ -1,0 +1,59 @@
+"""Sample sheets."""
+
+from itertools import islice
+from typing import Annotated
+
+from fastapi import Query, Request
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from cytodist.limits import MOST_SIDE_FILE_BYTES
+from cytodist.readers.sheet import UnmatchedRow, match_rows, read_sheet
+from cytodist.specs.base import Spec
+from cytodist.store import changes
+from cytodist.store.intake import Upload
+from cytodist.store.project import Project
+from cytodist_service.bodies import file_body, one_file
+from cytodist_service.dependencies import OwnProject, router
+
+MOST_UNMATCHED = 1000
+routes = router("samples")
+
+
+class SheetQuery(Spec):
+    sha256: str | None = Field(None, description="Match only the samples of this uploaded file")
+    external_id: str | None = Field(None, description="Match only the samples with this external id")
+
+
+class Named(BaseModel, from_attributes=True):
+    id: str
+    name: str
+
+
+class SheetReport(BaseModel):
+    matched: list[Named]
+    unmatched_rows: list[UnmatchedRow]
+    unmatched_samples: list[Named] = Field(description=f"The newest {MOST_UNMATCHED} that no row is about")
+
+
+def _apply(project: Project, upload: Upload, query: SheetQuery) -> SheetReport:
+    rows, index = read_sheet(upload.path, upload.file_name, project.limits), project.sample_index
+    scope = set(query.model_dump(exclude_none=True).items())
+    index.ensure()
+    metadata, unmatched = match_rows(rows, lambda key: {r.id: r.hash for r in index.find(scope | {("known_as", key)})})
+    others = (record for record in index.find(scope, newest_first=True) if record.id not in metadata)
+    found = {
+        "matched": changes.patch_samples(project, metadata),
+        "unmatched_samples": list(islice(others, MOST_UNMATCHED)),
+    }
+    return SheetReport.model_validate(found | {"unmatched_rows": unmatched})
+
+
+@routes.post("/v1/sample-sheets", openapi_extra=file_body())
+async def apply_sample_sheet(
+    request: Request, query: Annotated[SheetQuery, Query()], project: OwnProject
+) -> SheetReport:
+    """Merge a table's columns into the metadata of the samples that its rows name."""
+    with project.scratch.folder() as folder:
+        upload = await one_file(request, folder, project.limits, MOST_SIDE_FILE_BYTES)
+        return await run_in_threadpool(_apply, project, upload, query)

@@ -1,0 +1,122 @@
+"""What the API shows of stored samples, gates, references and jobs."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from cytodist.analysis.library import Frozen
+from cytodist.notices import Notice
+from cytodist.prepare.gate_files import Format
+from cytodist.sample import Kind, Metadata
+from cytodist.store.gates import GateRecord
+from cytodist.store.jobs import JobRecord
+from cytodist.store.project import Project
+from cytodist.store.references import ReferenceRecord
+from cytodist.store.samples import SampleRecord
+from cytodist_service.problems import Problem
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+def _moment(microseconds: int) -> datetime:
+    return datetime.fromtimestamp(microseconds / 1e6, UTC)
+
+
+class Channel(BaseModel, from_attributes=True):
+    name: str
+    marker: str | None
+    kind: Kind
+    mean: float | None = Field(description="Of the linear, uncompensated values")
+
+
+class Sample(BaseModel):
+    id: str
+    name: str
+    external_id: str | None
+    file: str | None
+    sha256: str = Field(description="Of the uploaded file")
+    created: datetime
+    events: int
+    channels: list[Channel]
+    labels: list[str] = Field(description="Text columns, which can be gated on")
+    weighted: bool
+    has_spillover: bool
+    instrument: str | None
+    metadata: Metadata
+    warnings: list[Notice]
+
+    @classmethod
+    def of(cls, record: SampleRecord) -> Self:
+        header = record.header
+        own = {
+            "created": _moment(record.created),
+            "labels": list(header.labels),
+            "has_spillover": bool(header.spillover),
+        }
+        return cls.model_validate(dict(record) | dict(header) | own)
+
+
+class GateFile(BaseModel):
+    id: str
+    name: str | None
+    created: datetime
+    format: Format
+    populations: list[str]
+    samples: list[str] = Field(description="Those that a workspace has gates for")
+
+    @classmethod
+    def of(cls, record: GateRecord) -> Self:
+        return cls.model_validate(dict(record) | {"created": _moment(record.created)})
+
+
+class Reference(BaseModel):
+    id: str
+    name: str
+    created: datetime
+    samples: list[str]
+    frozen: Frozen
+
+    @classmethod
+    def of(cls, record: ReferenceRecord) -> Self:
+        return cls.model_validate(dict(record) | {"created": _moment(record.created)})
+
+
+class Progress(BaseModel):
+    done: int
+    total: int
+
+
+class Result(BaseModel, extra="allow"):
+    """Each kind of job adds its own fields; see docs/api.md."""
+
+    spec: dict[str, Any] = Field(description="The request with every default resolved")
+    samples: list[str]
+    names: list[str]
+    channels: list[str]
+    warnings: list[Notice]
+    matrix: list[list[float | None]] | None = Field(None, description="Of a distances job")
+
+
+class Job(BaseModel):
+    id: str
+    kind: str
+    status: Status
+    progress: Progress
+    created: datetime
+    ended: datetime | None
+    error: Problem | None
+    result: Result | None = None
+
+    @classmethod
+    def of(cls, project: Project, record: JobRecord) -> Self:
+        done = record.tasks * (record.ending == "succeeded") if record.ending else project.ledger(record.id).progress()
+        return cls.model_validate(
+            {
+                **dict(record),
+                "status": record.ending or ("queued" if done is None else "running"),
+                "progress": Progress(done=done or 0, total=record.tasks),
+                "created": _moment(record.created),
+                "ended": record.ended and _moment(record.ended),
+            }
+        )

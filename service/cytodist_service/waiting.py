@@ -1,0 +1,53 @@
+"""Wait for a job, and answer with it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from itertools import chain, islice
+
+from fastapi import Request
+from starlette.responses import Response, StreamingResponse
+
+from cytodist.store.jobs import JobRecord
+from cytodist.store.project import Project
+from cytodist_service.views import Job
+
+JSON = "application/json"
+
+
+async def watch(request: Request, project: Project, id: str, seconds: float) -> AsyncIterator[JobRecord]:
+    """Yield a job's record now and then, until it ends, time is up or the server stops.
+
+    This looks at the data directory, so it works through an outage of Redis.
+    """
+    started = time.monotonic()
+    while True:
+        yield (record := project.jobs.get(id))
+        waited = time.monotonic() - started
+        if record.ending or waited >= seconds or request.app.state.is_stopping():
+            return
+        await asyncio.sleep(min(0.003 + waited / 100, 0.25))
+
+
+def chunked(
+    chunks: Iterator[bytes], media_type: str, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """Send a few chunks as one body, and more as a stream."""
+    start = list(islice(chunks, 8))
+    if len(start) < 8:
+        return Response(b"".join(start), status, headers, media_type)
+    return StreamingResponse(chain(start, chunks), status, headers, media_type)
+
+
+def job_response(project: Project, record: JobRecord, status: int = 200) -> Response:
+    """Answer with a job. A result is spliced in as it is stored, never parsed."""
+    head = Job.of(project, record).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
+    result = project.jobs.result_json(record.id) if record.ending == "succeeded" else [b"null"]
+    return chunked(chain([head], result, [b"}"]), JSON, status, {"Location": f"/v1/jobs/{record.id}"})
+
+
+async def awaited(request: Request, project: Project, id: str, seconds: float) -> JobRecord:
+    """Return a job's record once it has ended, or time is up."""
+    async for record in watch(request, project, id, seconds):
+        latest = record
+    return latest
