@@ -7,7 +7,7 @@ import orjson
 
 from cytodist.arrays import Floats, Ints
 from cytodist.errors import InputError
-from cytodist.notices import quoted
+from cytodist.notices import listed, quoted
 from cytodist.sample import Member
 
 
@@ -23,6 +23,15 @@ def values_of(members: Sequence[Member], key: str) -> list[object]:
     if missing := [member.name for member in members if member.metadata.get(key) is None]:
         raise InputError(f"The metadata key '{key}' is missing from {quoted(missing)}. Add it, as with a sample sheet.")
     return [member.metadata[key] for member in members]
+
+
+def outcomes_of(members: Sequence[Member], key: str) -> list[object]:
+    """Like `values_of`, but refuse a stray word among numbers, which would turn them all into categories."""
+    values = values_of(members, key)
+    words = [f"{m.name} has '{as_text(v)}'" for m, v in zip(members, values, strict=True) if as_numbers([v]) is None]
+    if 0 < len(words) < len(values):
+        raise InputError(f"The outcome '{key}' mixes numbers and text: {listed(words, 3)}. Make it one or the other.")
+    return values
 
 
 def as_groups(values: Sequence[object]) -> Ints:

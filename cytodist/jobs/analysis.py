@@ -8,7 +8,7 @@ from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
 from cytodist.errors import InputError
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
-from cytodist.metadata import as_groups, values_of
+from cytodist.metadata import as_groups, outcomes_of, values_of
 from cytodist.notices import Notice, notice_if
 from cytodist.sample import Member
 from cytodist.specs.jobs import AnalysisSpec
@@ -30,8 +30,10 @@ def brief(spec: AnalysisSpec, catalog: Catalog) -> Brief:
     if len(members) < 2:
         raise InputError("An analysis needs a matrix of at least two samples.")
     catalog.limits.check("max_memory_bytes", 40 * len(members) ** 2, "The analysis would need about {} bytes")
-    for key in filter(None, (spec.strata, spec.outcome)):
-        values_of(members, key)
+    if spec.strata:
+        values_of(members, spec.strata)
+    if spec.outcome:
+        outcomes_of(members, spec.outcome)
     for key in filter(None, (spec.group, spec.batch)):
         grouping(members, key)
     fields = spec.model_dump(mode="json", exclude={"callback_url"})

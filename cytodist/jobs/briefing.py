@@ -7,7 +7,7 @@ from cytodist.analysis.library import Frozen
 from cytodist.errors import LimitError, MeasureError, PreparationError
 from cytodist.jobs.model import Brief, Catalog
 from cytodist.limits import MOST_BOOLEAN_CHANNELS
-from cytodist.metadata import values_of
+from cytodist.metadata import outcomes_of
 from cytodist.names import marker_key
 from cytodist.notices import listed, quoted
 from cytodist.prepare.recipe import Described, Recipe, resolve
@@ -42,7 +42,7 @@ def check_summary(summary: Summary, members: Sequence[Member], recipe: Recipe) -
     """Refuse a summary that the samples' headers and metadata rule out."""
     channels = len(recipe.names)
     for key in summary.outcomes if isinstance(summary, Supervised) else ():
-        values_of(members, key)
+        outcomes_of(members, key)
     if isinstance(summary, Boolean) and channels > MOST_BOOLEAN_CHANNELS:
         raise LimitError(f"The summary boolean is limited to {MOST_BOOLEAN_CHANNELS} channels, not {channels}.")
     if isinstance(summary, Density) and isinstance(summary.bandwidth, list) and len(summary.bandwidth) != channels:

@@ -21,7 +21,7 @@ from cytodist.jobs.schedule import side_by_side
 from cytodist.jobs.summarising import Summarising
 from cytodist.labels import label
 from cytodist.limits import MOST_EVALUATED_SAMPLES
-from cytodist.metadata import values_of
+from cytodist.metadata import outcomes_of, values_of
 from cytodist.notices import notice_if
 from cytodist.specs.base import digest
 from cytodist.specs.jobs import Candidate, EvaluationSpec
@@ -63,7 +63,7 @@ def brief(spec: EvaluationSpec, catalog: Catalog) -> Brief:
         if candidate.metric:
             check_comparison(candidate.summary, candidate.metric, job.members, recipes[candidate.data])
     if spec.outcome:
-        values_of(job.members, spec.outcome)
+        outcomes_of(job.members, spec.outcome)
     if spec.batch:
         grouping(job.members, spec.batch)
     return job

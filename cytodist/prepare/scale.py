@@ -46,6 +46,18 @@ def _named_mass(header: Header) -> bool:
     )
 
 
+def _holds_ion_counts(header: Header) -> bool:
+    """Zero-inflated, with no negatives but the jitter that the software adds to zeros, and no detector's name."""
+    profiles = [signal.profile for signal in signals(header)]
+    return (
+        not header.instrument
+        and all(p.lowest >= -1 and p.highest < 1e5 for p in profiles)
+        and median(p.share_not_positive for p in profiles) > 0.05
+        and median(p.dim for p in profiles) < 2
+        and not any(re.search(r"[-. ][AH]$|^FL\d", signal.name) for signal in signals(header))
+    )
+
+
 def _looks_linear(profile: Profile, known: bool) -> bool:
     """A long bright tail, or a population around zero: a transform would have taken both away."""
     has_tail = profile.highest > 10 * max(profile.bright, -profile.dim, 1)
@@ -75,7 +87,7 @@ def scale_of(header: Header) -> Scale:
     votes = sum(_looks_linear(profile, known) for profile in profiles) / len(profiles)
     if channel_numbers and (votes < 0.5 or top in (255, 1023, 4095)):
         return "display" if top > DIM_TOP else "open"
-    if votes >= 0.5 or (votes >= 0.2 and known):
+    if votes >= 0.5 or (votes >= 0.2 and known) or (top > DIM_TOP and _holds_ion_counts(header)):
         return "linear"
     if votes >= 0.2:
         return "doubtful"
@@ -111,15 +123,7 @@ def piled_floor(header: Header) -> float:
 
 def family_of(header: Header) -> Family:
     """Tell which kind of instrument a sample's linear channels come from."""
-    profiles = [signal.profile for signal in signals(header)]
-    ion_counts = (  # Zero-inflated, with no negatives but the jitter that the software adds to zeros.
-        not header.instrument
-        and all(p.lowest >= -1 and p.highest < 1e5 for p in profiles)
-        and median(p.share_not_positive for p in profiles) > 0.05
-        and median(p.dim for p in profiles) < 2
-        and not any(re.search(r"[-. ][AH]$|^FL\d", signal.name) for signal in signals(header))
-    )
-    if ion_counts or _named_mass(header):
+    if _named_mass(header) or _holds_ion_counts(header):
         return "mass"
     if not header.instrument and piled_floor(header):
         return "log-amplified"
@@ -133,7 +137,8 @@ def digital_cofactor(headers: Sequence[Header]) -> float:
     spread = median(-p.bottom if p.bottom < 0 else p.dim for p in profiles)
     top = max(map(reach, profiles))
     wide = top > 600_000 and spread > 150
-    spread = min(spread, top / 1000) if wide else spread  # Beads have no negative events.
+    if wide and median(p.bottom for p in profiles) >= 0:  # Without negatives, the dim events may be bright ones.
+        spread = min(spread, top / 1000)
     narrow = top < DISPLAY_TOP and 0 < spread < 3 and median(p.bright for p in profiles) < SMALL
     if not (wide or narrow):
         return 150.0

@@ -26,7 +26,7 @@ def find_delimiter(text: str) -> str:
     """Return the delimiter that splits most lines alike. Commas come late, since they may be decimal."""
     widths = {}
     for delimiter in "\t;,| ":
-        rows = [row for row in first_rows(text, delimiter) if row][:-1] or first_rows(text, delimiter)
+        rows = [row for row in first_rows(text, delimiter) if row] or [[]]
         width, count = Counter(map(len, rows)).most_common(1)[0]
         names = any(len(row) >= max(width - 1, 2) and not all(map(_is_number, row)) for row in rows)
         widths[delimiter] = sum(len(row) > 1 for row in rows) / len(rows) if names else 0
@@ -40,7 +40,7 @@ def _is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return cell.strip().lower() not in MISSING and not _is_number(cell)
 
 
@@ -55,7 +55,7 @@ def find_header(rows: list[list[str]]) -> int:
     named: list[tuple[int, int]] = []
     for index, row in filled:
         cells = [row[k] if k < len(row) else "" for k in numeric]
-        numbers, words = sum(map(_is_number, cells)), sum(map(_is_word, cells))
+        numbers, words = sum(map(_is_number, cells)), sum(map(is_word, cells))
         if numeric and not words and numbers == len(numeric) and named:
             break
         if words >= numbers and (words or not numeric):

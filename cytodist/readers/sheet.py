@@ -36,14 +36,16 @@ class UnmatchedRow(BaseModel):
 
 
 def _cells(table: Table, column: int) -> list[str | float | int | None]:
-    """Return a column of numbers as numbers. One with words, or codes such as 007, stays text."""
-    texts = table.texts(column)
-    if len(table.words(column)) or texts.str.contains(r"^0\d|^\d{16}|^\d+[eE]\d+$").any():
+    """Return numbers as numbers. A column of words, or of codes such as 007 or 1.1 and 1.10, stays text."""
+    texts, numbers, words = table.texts(column), table.numbers[column], set(table.words(column))
+    numbers = numbers.set(numbers.is_finite().not_().fill_null(False), None)
+    merges = numbers.drop_nulls().n_unique() < texts.filter(numbers.is_not_null()).n_unique()
+    if len(words) > numbers.count() or texts.str.contains(r"^0\d|^\d{16}|^\d+[eE]\d+$").any():
         return [None if text == "NA" else text for text in texts]
-    numbers = table.numbers[column].fill_nan(None)
-    if numbers.is_infinite().any() or (numbers.n_unique() < texts.n_unique() and not numbers.null_count()):
-        return texts.to_list()  # 1.1 and 1.10 are two codes.
-    return [int(x) if x is not None and x.is_integer() and abs(x) < 2**53 else x for x in numbers]
+    if merges and texts.str.contains(r"^\d+\.\d+$").all():
+        return texts.to_list()
+    whole = (int(x) if x is not None and x.is_integer() and abs(x) < 2**53 else x for x in numbers)
+    return [texts[row] if row in words else number for row, number in enumerate(whole)]
 
 
 def _rows(table: Table) -> list[Row]:
@@ -53,6 +55,8 @@ def _rows(table: Table) -> list[Row]:
         raise ReadError(
             f"It needs a column 'file', 'name', 'sample_id' or 'external_id', and has {quoted(table.names)}."
         )
+    if not len(table.lines):
+        raise ReadError("It has no rows under its header.")
     if twice := [name for name, count in Counter(table.names).items() if name and count > 1]:
         raise ReadError(f"It has more than one column named {quoted(twice)}.")
     columns = {name: _cells(table, k) for k, name in enumerate(table.names) if name and k not in keys}

@@ -14,9 +14,12 @@ import polars as pl
 
 from cytodist.errors import ReadError
 from cytodist.limits import Limits
-from cytodist.readers.layout import FIRST_ROWS, find_delimiter, find_header, first_rows
+from cytodist.readers.layout import FIRST_ROWS, find_delimiter, find_header, first_rows, is_word
 from cytodist.readers.numbers import tidied, to_numbers
 from cytodist.readers.text import decode
+
+MOST_FOOTER_ROWS = 8
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|stdev):?", re.IGNORECASE)
 
 
 @dataclass
@@ -48,14 +51,26 @@ class Table:
         return ReadError(f"Line {self.lines[row]} has '{found}' in column '{self.names[column]}', not a number.")
 
 
+def _is_footer(cells: pl.DataFrame, row: int) -> bool:
+    """Tell a total, or a note under the table, from its last row."""
+    filled = [(k, text) for k, cell in enumerate(cells.row(row)) if cell is not None and (text := str(cell).strip())]
+    column, text = filled[0]
+    is_note = len(filled) == 1 and cells.width > 1 and column == 0 and is_word(text)
+    return is_note or (bool(_TOTAL.fullmatch(text)) and (cells.to_series(column).cast(pl.String) == text).sum() <= 1)
+
+
 def _table(names: list[str], cells: pl.DataFrame, first_line: int, semicolons: bool = False) -> Table:
-    """Drop blank rows, and columns with neither name nor content."""
+    """Drop blank rows, a footer, and columns with neither name nor content."""
     names = [re.sub(r"\s+", " ", name.replace("\u200b", "")).strip() for name in names]
     names += [""] * (cells.width - len(names))
     blank = pl.all_horizontal(pl.all().is_null())
     if cells.width and all(dtype == pl.String for dtype in cells.dtypes):
         blank = pl.all_horizontal(pl.all().str.contains(r"\S").not_().fill_null(True))
     kept = ~cells.select(blank).to_series() if cells.width else pl.Series(dtype=pl.Boolean)
+    for row in kept.arg_true().tail(MOST_FOOTER_ROWS).reverse():
+        if not _is_footer(cells, row):
+            break
+        kept[row] = False
     columns = [(name, column.filter(kept)) for name, column in zip(names, cells, strict=False)]
     columns = [(n, c) for n, c in columns if n or c.cast(pl.String).str.contains(r"\S").any()]
     return Table([name for name, _ in columns], [c for _, c in columns], kept.arg_true() + first_line, semicolons)

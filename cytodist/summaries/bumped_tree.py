@@ -33,14 +33,16 @@ def _error(spec: BumpedTree, pool: Pool, bins: Ints) -> float:
 
 def partition(spec: BumpedTree, pool: Pool) -> tuple[Bundle, Ints]:
     points, weights, keys = pool.cloud
-    rng, order = np.random.default_rng(spec.seed), np.argsort(keys, kind="stable")
-    shares, d = pool.cloud.shares[order], points.shape[1]
+    # Equal events of one sample are merged, so that the draws depend on neither row order nor sample size.
+    _, order, where = np.unique(keys + pool.owners.astype(np.uint64), return_index=True, return_inverse=True)
+    masses, d, rng = sums_by(where, weights), points.shape[1], np.random.default_rng(spec.seed)
     best: tuple[float, Bundle, Ints] | None = None
     for attempt in range(spec.trees):
-        rows, drawn = order, weights[order]
+        rows, drawn = order, masses
         if attempt or len(order) > spec.count:  # The plain tree competes too.
-            counts = rng.multinomial(min(spec.count, max(len(order), 1000)), shares)
-            rows, drawn = order[counts > 0], counts[counts > 0].astype(np.float64)
+            picks = np.sort(rng.random(min(spec.count, max(len(order), 1000)))) * masses.sum()
+            places, counts = np.unique(np.searchsorted(np.cumsum(masses)[:-1], picks), return_counts=True)
+            rows, drawn = order[places], counts.astype(np.float64)
         costs = np.exp(rng.standard_normal(d) * (0.5 if attempt else 0))
         rule = regression_tree(points[rows], drawn, pool.outcomes[pool.owners[rows]], costs, spec.complexity)
         if len(rule["cut"]) > 1:

@@ -1,0 +1,127 @@
+"""Real instrument files, which are other people's and are not in the repository."""
+
+import csv
+import json
+
+import flowio
+import numpy as np
+import pytest
+
+import cytodist
+from cytodist.errors import PreparationError, ReadError
+from cytodist.readers.spillover import read_spillover
+from tests.samples import means, read_bytes
+
+
+def rows(path):
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def cohort(public, name):
+    folder = public / "data/cohorts" / name
+    return [cytodist.read(folder / row["file"], metadata=row)[0] for row in rows(folder / "samples.csv")]
+
+
+def test_every_file_gives_its_manifests_counts_and_means(public):
+    files = json.loads((public / "data/fcs/manifest.json").read_text())["files"]
+    assert len(files) > 30
+    for entry in files:
+        path = public / "data/fcs" / entry["file"]
+        if entry["expect"] == "error":
+            with pytest.raises(ReadError, match="truncated"):
+                cytodist.read(path)
+            continue
+        sample = cytodist.read(path)[0]
+        assert sample.header.events == entry["event_count"], path.name
+        assert [c.mean for c in sample.header.channels] == pytest.approx(entry["mean_linear"], rel=1e-9), path.name
+        if path.stem not in ("cytek_aurora_raw", "lsrii_already_compensated"):
+            assert "arcsinh" in str(cytodist.diversity([sample]).spec["prepare"]["transform"]), path.name
+
+
+def test_cytof_is_compared_on_its_panel(public):
+    result = cytodist.distances(cohort(public, "krieg_pd1_cytof"))
+    assert result.channels == [row["channel"] for row in rows(public / "data/cohorts/krieg_pd1_cytof/panel.csv")]
+    assert result.spec["prepare"]["transform"] == {"type": "arcsinh", "cofactor": 5}
+    assert "(35 events)" in str(result.warnings)
+
+
+def test_conventional_flow_is_compensated_as_flowio_and_numpy_would(public):
+    samples = cohort(public, "ot_activation_lsrii")
+    file = flowio.FlowData(public / "data/cohorts/ot_activation_lsrii" / samples[0].file)
+    cells = file.text["spill"].split(",")
+    values = file.as_array(preprocess=False)[:, [file.pnn_labels.index(name) for name in cells[1:12]]]
+    right = np.arcsinh(np.linalg.solve(np.array(cells[12:], float).reshape(11, 11).T, values.T).T / 150).mean(axis=0)
+    assert cytodist.distances(samples).channels == cells[1:12]
+    assert means(samples)[0] == pytest.approx(right)
+
+
+def test_transformed_tables_are_taken_as_they_are(public):
+    samples = cohort(public, "hipc_tcell_multicentre")
+    result = cytodist.distances(samples)
+    assert (len(result.channels), result.spec["prepare"]["transform"]) == (7, "none")
+    assert all(cytodist.diversity([sample]).spec["prepare"]["transform"] == "none" for sample in samples)
+
+
+def test_a_cohort_saved_as_csv_gives_the_same_matrix(public, tmp_path):
+    samples = cohort(public, "spectre_wnv_bm")
+    lines = ([[c.name for c in s.header.channels], *s.events.values.astype(str)] for s in samples)
+    tables = [read_bytes(tmp_path, "\n".join(map(",".join, text)))[0] for text in lines]
+    for summary in ({"type": "sum_of_squares"}, {"type": "events", "count": 100}):
+        first, second = (cytodist.distances(each, summary=summary).matrix for each in (samples, tables))
+        assert second == pytest.approx(first, rel=1e-6)
+
+
+def test_a_processed_file_is_never_processed_again(public):
+    [sample] = cytodist.read(public / "data/fcs/lsrii_already_compensated.fcs")
+    with pytest.raises(PreparationError, match=r"'B515-A'.* transformed already.*'B710-A'.* linear"):
+        cytodist.distances([sample])
+    stored = {channel.name: channel.mean for channel in sample.header.channels}
+    assert means([sample], channels=["B515-A", "G560-A"])[0] == pytest.approx([stored["B515-A"], stored["G560-A"]])
+    assert means([sample], channels=["B515-A", "B710-A"], transform="none")[0] == pytest.approx(
+        [stored["B515-A"], stored["B710-A"]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "cofactor"),
+    [
+        ("spectre_scale_values", 9, 150),
+        ("tidytof_cytof", 31, 5),
+        ("spectre_channel_values", 12, None),
+        ("spectre_r_rownames_mangled_headers", 27, None),
+    ],
+)
+def test_exported_tables(public, name, channels, cofactor):
+    result = cytodist.diversity(cytodist.read(public / f"data/csv/{name}.csv"))
+    assert len(result.channels) == channels
+    assert result.spec["prepare"]["transform"] == ({"type": "arcsinh", "cofactor": cofactor} if cofactor else "none")
+
+
+@pytest.mark.parametrize(("name", "size"), [("flowkit_hash_header", 8), ("flowkit_complete", 14), ("r_rownames", 11)])
+def test_exported_spillover_tables(public, name, size):
+    assert np.shape(read_spillover((public / f"data/csv/spillover_{name}.csv").read_bytes()).matrix) == (size, size)
+
+
+def gated_count(fcs, file, population):
+    prepare = {"gate": {"type": "population", "file": str(file), "population": population}, "transform": "none"}
+    try:
+        return cytodist.diversity(cytodist.read(fcs), prepare=prepare, summary={"type": "events", "count": 1}).events[0]
+    except PreparationError as error:
+        assert "no events left after the gate" in str(error)
+        return 0
+
+
+def test_gating_ml_counts(public):
+    folder = public / "data/gating/gatingml_ref"
+    table = rows(folder / "expected_counts.csv")
+    assert {row["gate"]: gated_count(folder / "data1.fcs", folder / row["xml"], row["gate"]) for row in table} == {
+        row["gate"]: int(row["expected_count"]) for row in table
+    }
+
+
+@pytest.mark.parametrize("name", ["flowjo_line", "flowjo_diamond", "flowjo_mouse_68983"])
+def test_workspace_counts(public, name):
+    folder = public / "data/gating" / name
+    table = rows(folder / "expected_counts.csv")
+    counts = [gated_count(folder / row["fcs"], folder / row["wsp"], row["population"]) for row in table]
+    assert counts == [int(row["flowkit_count"]) for row in table]

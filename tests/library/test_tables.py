@@ -1,0 +1,199 @@
+import gzip
+import io
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cytodist.errors import InputError, ReadError
+from cytodist.limits import DEFAULT_LIMITS
+from cytodist.readers.sheet import match_rows, read_sheet
+from cytodist.readers.spillover import read_spillover
+from tests.samples import read_bytes
+
+NAMES, ROWS = ["CD3", "TCRß"], [[1234.5, -0.25], [2.125, 30.0], [0.1 + 0.2, 1e-5]]
+CLEAN = "CD3,TCRß\n" + "".join(f"{a},{b}\n" for a, b in ROWS)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def workbook(*sheets):
+    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+        for rows in sheets:
+            sheet = book.add_worksheet()
+            for k, row in enumerate(rows):
+                sheet.write_row(k, 0, row)
+    return data.getvalue()
+
+
+def parquet():
+    pl.DataFrame(ROWS, NAMES, orient="row").write_parquet(data := io.BytesIO())
+    return data.getvalue()
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " "),
+    "semicolons and decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1234,5", "1.234,5"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "Excel's hint": "sep=;\r\n" + EUROPEAN,
+    "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": EUROPEAN.encode("cp1252"),
+    "blank rows and padding": "\n" + CLEAN.replace("\n", " \n,\n\n").replace(",-", ", -"),
+    "a title": "Exported 2024-03-01\nOperator,Ann\n\n" + CLEAN,
+    "a title with empty cells": "Tube 7;\n;\n" + EUROPEAN,
+    "a trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "a footer": CLEAN + "Total,29.75\n\nExported by FlowJo\n",
+    "gzip": gzip.compress(CLEAN.encode()),
+    "xlsx": workbook([["Tube 7"], [], NAMES, *ROWS], [["a note"]]),
+    "Parquet": parquet(),
+    "JSON": json.dumps({"channels": NAMES, "events": ROWS}),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_reads_the_same(tmp_path, form):
+    [sample] = read_bytes(tmp_path, SAVED[form])
+    assert [channel.name for channel in sample.header.channels] == NAMES
+    assert sample.events.values == pytest.approx(np.array(ROWS), rel=1e-15)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","CD3","CD4"\n"7",1.5,2\n"9",3,4\n',
+        '"CD3" "CD4"\n"1" 1.5 2\n"2" 3 4\n',
+        "Unnamed: 0,CD3,CD4\n0,1.5,2\n1,3,4\n",
+        "Event #,CD3,CD4,population,cluster\n1,1.5,2,T,4\n2,3,4,B,5\n",
+        "id,Time,FSC-A,CD3,CD4\n11,0,5,1.5,2\n12,1,6,3,4\n",
+        "n,CD3,CD4\n" + "".join(f"{k},0.5,{k * k}\n" for k in range(30)),
+    ],
+)
+def test_row_numbers_ids_and_labels_are_never_markers(tmp_path, text):
+    [sample] = read_bytes(tmp_path, text)
+    assert [channel.name for channel in sample.header.channels if channel.kind == "marker"] == ["CD3", "CD4"]
+
+
+def test_headings_with_markers(tmp_path):
+    [sample] = read_bytes(tmp_path, "Comp-PE-A :: Perforin,CD19|Nd142\n1,2\n")
+    assert [(c.name, c.marker) for c in sample.header.channels] == [("Comp-PE-A", "Perforin"), ("Nd142", "CD19")]
+
+
+def test_long_and_compact_layouts(tmp_path):
+    samples = read_bytes(tmp_path, "id,CD3,wt\nb,0,1\na,1,2\nb,1,3\n")
+    assert [(s.name, s.events.weights.tolist(), s.header.channels[0].mean) for s in samples] == [
+        ("b", [1, 3], pytest.approx(0.75)),
+        ("a", [2], 1),
+    ]
+    named = read_bytes(tmp_path, "tube,CD3,n\nb,0,1\na,1,2\n", sample_column="tube", weight_column="n")
+    assert [(s.name, s.events.weights.tolist()) for s in named] == [("b", [1]), ("a", [2])]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('A,B\n"1,234",2\n5,6\n', "Line 2 has '1,234'.*decimals or thousands"),
+        ("A;B\n1.234;2\n5;6\n", "Line 2 has '1.234'.*decimals or thousands"),
+        ("A,B\n1,2\n\n3,#DIV/0!\n5,6\n", "Line 4 has '#DIV/0!' in column 'B'"),
+        ("A,B\n1,2\n3,4,5\n6,7\n", "Line 3 has more cells"),
+        ("1,2\n3,4\n", "no row of column names"),
+        ("A,B\n", "no events"),
+        ("A,wt\n1,-1\n", "weight of line 2"),
+        ("A,wt\n1,0\n", "Every weight"),
+        ("id,A\na,1\n,2\na,3\n", "Line 3 has nothing in the sample column"),
+        ("A\n1e200\n", "past the limit"),
+        ("name,group\nx,y\n", "no column of numbers"),
+        ('{"channels": ["A"], "events": [[1], [2, 3]]}', "all of one length"),
+        ('{"channels": ["A"], "events": [[1]], "colour": 1}', "colour: No such field"),
+        (workbook([NAMES, *ROWS], [NAMES, *ROWS]), "several sheets"),
+        (parquet()[:-20], "damaged"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_what_is_ambiguous_or_wrong_is_refused_with_its_cause(tmp_path, text, cause):
+    with pytest.raises(ReadError, match=cause):
+        read_bytes(tmp_path, text)
+
+
+CELLS = [
+    "1",
+    "2.5",
+    "1,5",
+    "-",
+    "",
+    " ",
+    "NA",
+    "inf",
+    "id",
+    "wt",
+    "CD3",
+    '"',
+    '"a\nb"',
+    "é",
+    "Total",
+    "1e999",
+    "::",
+    "\x0c",
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=5), st.sampled_from(",;\t "))
+@settings(max_examples=800)
+def test_any_text_gives_samples_or_a_refusal(tmp_path_factory, rows, delimiter):
+    folder = tmp_path_factory.getbasetemp()
+    (folder / "sheet").write_text(text := "\n".join(map(delimiter.join, rows)))
+    readers = (
+        lambda: read_bytes(folder, text),
+        lambda: read_sheet(folder / "sheet", None, DEFAULT_LIMITS),
+        lambda: read_spillover(text.encode()).channels,
+    )
+    for reader in readers:
+        try:
+            assert len(reader()) > 0
+        except InputError as error:
+            assert str(error)
+
+
+def sheet(folder, data):
+    (folder / "sheet").write_bytes(data.encode() if isinstance(data, str) else data)
+    return read_sheet(folder / "sheet", None, DEFAULT_LIMITS)
+
+
+def test_a_sheet_keeps_codes_as_text_and_numbers_as_numbers(tmp_path):
+    cells = [
+        ["file", "donor", "dose", "visit", "age"],
+        ["a.fcs", "007", 0.5, "1.1", 31],
+        ["b.fcs", "012", "", "1.10", "?"],
+    ]
+    for data in (workbook(cells), "Study 12\n\n" + "\n".join(",".join(map(str, row)) for row in cells)):
+        assert [row.metadata for row in sheet(tmp_path, data)] == [
+            {"donor": "007", "dose": 0.5, "visit": "1.1", "age": 31},
+            {"donor": "012", "visit": "1.10", "age": "?"},
+        ]
+
+
+def test_sheet_rows_match_one_sample_or_are_reported(tmp_path):
+    known = {"a": {"1": "x"}, "twice": {"2": "y", "3": "z"}}
+    rows = sheet(tmp_path, "file;g\nC:\\runs\\A.FCS;1\ntwice;2\nnone;3\n")
+    matched, unmatched = match_rows(rows, lambda key: known.get(key, {}))
+    assert matched == {"1": {"g": 1}}
+    assert [(row.line, row.key) for row in unmatched] == [(3, "twice"), (4, "none")]
+    with pytest.raises(ReadError, match="Lines 2 and 3"):
+        match_rows(sheet(tmp_path, "name,g\na,1\na,2\n"), known.get)
+
+
+@pytest.mark.parametrize("text", ["A,B\n1,0.1\n0,1\n", "# A,B\n100,10\n0,100\n", ";A;B\nB;0;1\nA;1;0,1\n"])
+def test_spillover_tables(text):
+    assert dict(read_spillover(text.encode())) == {"channels": ["A", "B"], "matrix": [[1, 0.1], [0, 1]]}
+
+
+def test_a_spillover_table_whose_rows_are_out_of_order_is_refused():
+    with pytest.raises(ReadError, match="diagonal"):
+        read_spillover(b"B,A\n0.1,1\n1,0\n")

@@ -1,0 +1,27 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from cytodist_service.app import openapi
+from tests.samples import upload_cohort
+
+COMMITTED = Path(__file__).parents[2] / "openapi/openapi.json"
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+def test_the_committed_description_is_current():
+    assert json.loads(COMMITTED.read_text()) == openapi(), "Run: make openapi"
+
+
+def test_schemathesis_finds_no_fault(stack, tmp_path):
+    """This server lists no webhook host, so no generated callback is ever sent."""
+    with stack.start().client() as client:
+        client.distances(ids := upload_cohort(client, 0, 3, 50, 2))
+        client.build_reference(ids, "library")
+    options = ["--checks", CHECKS, "--seed", "1", "--max-examples", "15", "--generation-database", "none", "--no-color"]
+    options += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+    command = [Path(sys.executable).with_name("schemathesis"), "run", COMMITTED, "--url", stack.url, *options]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-6000:]
+    assert not stack.logged("request failed")
