@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -133,7 +132,7 @@ class Stack:
     def key(self, project=None, read_only=False):
         return Keys(DataDirectory(self.data)).create(project or uuid.uuid4().hex, read_only)
 
-    def keys(self):
+    def stored_keys(self):
         return Keys(DataDirectory(self.data)).all()
 
     def client(self, key=None):

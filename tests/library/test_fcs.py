@@ -133,10 +133,58 @@ def test_an_upload_is_read_in_bounded_memory(tmp_path):
     assert peak < size / 3
 
 
-KEYS = ["$TOT", "$PAR", "$P1B", "$P2B", "$P1R", "$P1E", "$P1G", "$P1N", "$P1V", "$DATATYPE", "$P2DATATYPE", "$BYTEORD",
-        "$BEGINDATA", "$ENDDATA", "$NEXTDATA", "$BEGINSTEXT", "$ENDSTEXT", "$SPILLOVER", "$TIMESTEP"]  # fmt: skip
-VALUES = [None, "", "*", -1, 0, 1, 2, 8, 16, 33, 64, 58, 4100, 2**64, "1e308", "1e-308", "nan", "²", "I", "D", "A", "4,0",
-          "30,1e308", "2,A,B,1,1,1,1", "2,1,2,1,1e308,0,1", "1,A", "3,A", "2,A,A,1,.1,0,1", "4,3,2,1"]  # fmt: skip
+KEYS = [
+    "$TOT",
+    "$PAR",
+    "$P1B",
+    "$P2B",
+    "$P1R",
+    "$P1E",
+    "$P1G",
+    "$P1N",
+    "$P1V",
+    "$DATATYPE",
+    "$P2DATATYPE",
+    "$BYTEORD",
+    "$BEGINDATA",
+    "$ENDDATA",
+    "$NEXTDATA",
+    "$BEGINSTEXT",
+    "$ENDSTEXT",
+    "$SPILLOVER",
+    "$TIMESTEP",
+]
+VALUES = [
+    None,
+    "",
+    "*",
+    -1,
+    0,
+    1,
+    2,
+    8,
+    16,
+    33,
+    64,
+    58,
+    4100,
+    2**64,
+    "1e308",
+    "1e-308",
+    "nan",
+    "²",
+    "I",
+    "D",
+    "A",
+    "4,0",
+    "30,1e308",
+    "2,A,B,1,1,1,1",
+    "2,1,2,1,1e308,0,1",
+    "1,A",
+    "3,A",
+    "2,A,A,1,.1,0,1",
+    "4,3,2,1",
+]
 
 
 @given(

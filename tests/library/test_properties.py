@@ -16,7 +16,11 @@ BINS = {"type": "sum_of_squares", "bins": 12}
 MEASURES = [
     *(({"type": moment}, metric) for moment in ("first_moment", "second_moment") for metric in (L1, L2, CORRELATION)),
     *((BINS, metric) for metric in (EMD, EMD | {"ground_p": 1}, L1, L2 | {"p": 3}, CORRELATION, KL, JS)),
-    *((BINS | {"type": kind, "scope": scope}, EMD) for kind in ("sum_of_squares", "probability_bins", "kmeans") for scope in ("shared", "per_sample")),
+    *(
+        (BINS | {"type": kind, "scope": scope}, EMD)
+        for kind in ("sum_of_squares", "probability_bins", "kmeans")
+        for scope in ("shared", "per_sample")
+    ),
     (BINS | {"center": "median"}, EMD),
     ({"type": "equal_bins", "divisions": 3}, EMD),
     ({"type": "equal_bins", "scope": "per_sample"}, EMD),
@@ -27,7 +31,7 @@ MEASURES = [
     ({"type": "marginals"}, EMD),
     ({"type": "events", "count": "all"}, EMD),
     ({"type": "events", "count": 20}, EMD),
-]  # fmt: skip
+]
 
 
 def matrix(arrays, summary, metric, weights=None, outcomes=None):

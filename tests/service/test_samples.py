@@ -16,7 +16,7 @@ def stored(served, client):
     project = (
         served.data
         / "projects"
-        / next(k.project for k in served.keys() if k.id in client.http.headers["authorization"])
+        / next(k.project for k in served.stored_keys() if k.id in client.http.headers["authorization"])
     )
     return sorted(path.suffix for path in project.glob("samples/*/*/*"))
 
@@ -42,7 +42,7 @@ def test_data_goes_with_its_last_record_and_so_does_its_cache(served, client):
     (first, other), [second] = upload(client, bodies), upload(client, bodies[:1], name="again")
     cache, before = served.connection("cache"), set(served.connection("cache").keys())
     client.distances([first, other])
-    assert len({key for key in cache.keys("*:own:*")} - before) == 2
+    assert len(set(cache.keys("*:own:*")) - before) == 2
     for id in (first, other):
         client.request("DELETE", f"/v1/samples/{id}")
     assert client.diversity([second]).events == [500]
@@ -126,21 +126,39 @@ def test_stored_gates_gate_jobs_and_stay_while_a_reference_needs_them(client):
     [
         ("/v1/samples", {"content": b""}, 422, "empty"),
         ("/v1/samples", {"files": {"other": b"A\n1"}}, 422, "named 'file'"),
-        ("/v1/samples", {"content": b"--x\r\nContent-Disposition: form-data; name=file\r\n\r\nA\n1", "headers": {"Content-Type": "multipart/form-data; boundary=x"}}, 422, "cut short"),
+        (
+            "/v1/samples",
+            {
+                "content": b"--x\r\nContent-Disposition: form-data; name=file\r\n\r\nA\n1",
+                "headers": {"Content-Type": "multipart/form-data; boundary=x"},
+            },
+            422,
+            "cut short",
+        ),
         ("/v1/samples?metadata=[1]", {"content": b"A\n1"}, 422, "JSON object"),
         ("/v1/samples?colour=red", {"content": b"A\n1"}, 422, "colour: No such field"),
         ("/v1/gates", {"content": b'<!DOCTYPE x [<!ENTITY e "e">]><Workspace/>'}, 422, "DOCTYPE"),
         ("/v1/gates", {"content": b"<Workspace/>"}, 422, "FlowKit cannot read"),
         ("/v1/distances", {"content": b'{"samples": ["a"], "seed": NaN}'}, 422, "not JSON"),
         ("/v1/distances", {"json": {"samples": ["../../format"]}}, 422, "no sample '../../format'"),
-        ("/v1/distances", {"json": {"samples": ["a"], "summary": {"type": "kmeans", "bins": 10**6}}}, 422, "bins.*8192"),
+        (
+            "/v1/distances",
+            {"json": {"samples": ["a"], "summary": {"type": "kmeans", "bins": 10**6}}},
+            422,
+            "bins.*8192",
+        ),
         ("/v1/distances", {"json": {"samples": ["a"] * 10_001}}, 422, "MAX_SAMPLES"),
-        ("/v1/distances", {"json": {"samples": ["a"], "metric": {"type": "lp"}, "summary": {"type": "events"}}}, 422, "Those that do: emd"),
+        (
+            "/v1/distances",
+            {"json": {"samples": ["a"], "metric": {"type": "lp"}, "summary": {"type": "events"}}},
+            422,
+            "Those that do: emd",
+        ),
         ("/v1/distances", {"content": b" " * (2**25 + 1)}, 413, "limit"),
         ("/v1/nothing", {}, 404, "Not Found"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
-)  # fmt: skip
+)
 def test_bad_input_is_a_problem_that_names_the_cause(client, path, options, status, cause):
     response = client.http.post(path, **options)
     assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")

@@ -1,0 +1,104 @@
+"""Timing, memory and tables."""
+
+import os
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+import cytodist
+from cytodist.jobs.local import cores
+from tests.stack import Stack
+
+missed = []
+
+
+def timed(function, seconds=0.0):
+    """Return the value and the best time of as many runs as fit in `seconds`, and at least one."""
+    best, deadline = float("inf"), time.perf_counter() + seconds
+    while True:
+        start = time.perf_counter()
+        value = function()
+        best = min(best, time.perf_counter() - start)
+        if time.perf_counter() >= deadline:
+            return value, best
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1e3:.3g} ms"
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(title, *headings):
+    print(f"\n## {title}\n")
+    row(*headings)
+    row(*["---"] * len(headings))
+
+
+def ratio_table(title):
+    table(title, "Work", "cytodist", "Peer", "Ratio", "Floor", "Goal")
+
+
+def require(name, holds):
+    if not holds:
+        missed.append(name)
+
+
+def ratio_row(name, ours, theirs, floor, goal=None):
+    require(name, theirs / ours >= floor)
+    row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", f"{floor}x", f"{goal}x" if goal else "")
+
+
+def public_cohort(name):
+    """Return a real cohort's samples, or none if CYTODIST_TEST_DATA is not set."""
+    folder = Path(os.environ.get("CYTODIST_TEST_DATA", "/nowhere"), "data/cohorts", name)
+    return [cytodist.read(path)[0] for path in sorted(folder.glob("*.fcs"))]
+
+
+@contextmanager
+def serving(workers=None, **settings):
+    with tempfile.TemporaryDirectory() as folder, Stack(folder, log_level="INFO", **settings) as stack:
+        stack.start(cores() if workers is None else workers)
+        with stack.client() as client:
+            yield stack, client
+
+
+@contextmanager
+def peak_memory(stack):
+    """Yield a dictionary that fills with each role's highest resident memory, as the kernel records it."""
+    peaks, stop = {}, threading.Event()
+
+    def look():
+        roles = {
+            "API": [stack.api],
+            "worker": stack.workers,
+            "horse": stack.horses(),
+            "Redis": [stack.redis, stack.cache],
+        }
+        for role, processes in roles.items():
+            for process in processes:
+                with suppress(OSError, IndexError):
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peaks[role] = max(peaks.get(role, 0), int(status.split("VmHWM:")[1].split()[0]) // 1024)
+
+    def watch():
+        while not stop.wait(0.2):
+            with suppress(psutil.Error):
+                look()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peaks
+    finally:
+        stop.set()
+        look()
+
+
+def megabytes(peaks):
+    return ", ".join(f"{role} {size} MB" for role, size in peaks.items())

@@ -1,0 +1,181 @@
+"""Every other reader, summary, metric, diversity measure and analysis, on one core, beside the plain way."""
+
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import pdist, squareform
+from skbio import DistanceMatrix, TreeNode
+from skbio.stats.distance import permanova
+from skbio.stats.ordination import pcoa
+
+import cytodist
+from benchmarks import peers, plain
+from benchmarks.harness import duration, public_cohort, require, row, table, timed
+from benchmarks.jobs import spilled_fcs
+from cytodist import measures, metrics, summaries
+from cytodist.analysis import groups, structure
+from cytodist.cloud import Cloud, row_keys
+from cytodist.measures.subject import Subject
+from cytodist.metrics.pairs import Pairs, densely
+from cytodist.prepare.recipe import Described, resolve
+from cytodist.prepare.steps import prepare
+from cytodist.sample import Member
+from cytodist.specs.measures import Measure
+from cytodist.specs.metrics import Metric
+from cytodist.specs.prepare import Prepare
+from cytodist.specs.summaries import Summary
+from cytodist.summaries.pool import contribution, pooled
+from tests.samples import cohort
+
+SHAPES = [(8, 2000, 4), (8, 2000, 40), (8, 20_000, 4), (8, 20_000, 40)]
+
+
+def spec(family, kind, **fields):
+    return TypeAdapter(family).validate_python({"type": kind} | {k: v for k, v in fields.items() if v is not None})
+
+
+def line(name, races):
+    """Print the time and the ratio for each pair of functions, ours first."""
+    times = [[timed(function, 0.1)[1] for function in race] for race in races]
+    require(name, all(theirs >= ours for ours, theirs in times))
+    row(name, *(f"{duration(ours)}, {theirs / ours:.1f}x" for ours, theirs in times))
+
+
+def prepared(sample):
+    member = Member(id="", name="", hash="", events=sample.header.events)
+    recipe = resolve(Prepare(), [Described(member, sample.header)], None)
+    return prepare("", sample.events, recipe.steps[0], None).cloud.points
+
+
+def summariser(kind, arrays):
+    """Return a function that fits and summarises, as a job's stages do."""
+    clouds = [Cloud(points, np.ones(len(points)), row_keys(points, 0)) for points in arrays]
+    summary = spec(
+        Summary, kind, outcomes=["y"] if "tree" in kind else None, complexity=0.001 if "tree" in kind else None
+    )
+
+    def work():
+        model = {}
+        if summary.is_fitted:
+            pool = pooled((contribution(cloud, None, 0) for cloud in clouds), sum(map(len, arrays)), equal=True)
+            model = summaries.fit(summary, pool._replace(outcomes=np.arange(len(arrays))[:, None] % 2 * 1.0))
+        return summary, model, arrays[0].shape[1], [summaries.summarise(summary, model, cloud) for cloud in clouds]
+
+    return work
+
+
+def all_pairs(metric, summarised):
+    return metrics.compare(metric, Pairs(*summarised, *np.array(np.triu_indices(len(summarised[-1]), 1))))
+
+
+def compared(metric, summarise):
+    return all_pairs(metric, summarise())
+
+
+def readers(seed, folder):
+    sizes = (2000, 50_000, 500_000)
+    table("Readers: one file of 12 channels", "Format; peer", *(f"{size:,} events" for size in sizes))
+    races = {}
+    for size in sizes:
+        path, values = folder / str(size), next(cohort(seed, 1, size, 12))
+        frame = pd.DataFrame(150 * np.sinh(values), columns=[f"M{k}" for k in range(12)]).round(3)
+        path.write_bytes(spilled_fcs(values))
+        race = lambda path=path: prepared(cytodist.read(path)[0]), lambda path=path: peers.read_and_prepare(path)
+        races.setdefault("FCS, read and prepared; FlowIO + NumPy", []).append(race)
+        for suffix, write, read in (("csv", frame.to_csv, pd.read_csv), ("parquet", frame.to_parquet, pd.read_parquet)):
+            write(file := f"{path}.{suffix}", index=False)
+            race = (
+                lambda file=file: cytodist.read(file),
+                lambda file=file, read=read: np.ascontiguousarray(read(file).agg(["mean", "min", "max"])),
+            )
+            races.setdefault(f"{suffix}, read and described; pandas", []).append(race)
+    for name, race in races.items():
+        line(name, race)
+
+
+def summaries_and_measures(cohorts):
+    table("Summaries: fitted and applied to 8 samples", "Summary", *cohorts)
+    for kind, peer in plain.SUMMARIES.items():
+        inputs = [[1.0 * (a > 1.5) for a in arrays] if kind == "boolean" else arrays for arrays in cohorts.values()]
+        line(kind, [(summariser(kind, arrays), lambda arrays=arrays, peer=peer: peer(arrays)) for arrays in inputs])
+    for (kind, name, p), peer in plain.MEASURES.items():
+        metric, inputs = spec(Metric, name, p=p), [arrays[:3] for arrays in cohorts.values()]
+        races = [(partial(compared, metric, summariser(kind, a)), lambda a=a, f=peer: f(a)) for a in inputs]
+        line(f"{kind} with {f'L{p}' if p else name} (3 samples)", races)
+
+
+def metrics_on_bins(seed):
+    counts = (50, 500)
+    table("Metrics: all pairs on 256 bins", "Metric", *(f"{count} samples" for count in counts))
+    inputs = [summariser("sum_of_squares", list(cohort(seed, count, 2000, 4)))() for count in counts]
+    for (name, p), peer in plain.METRICS.items():
+        metric = spec(Metric, name, p=p)
+        races = [
+            (lambda s=s, m=metric: all_pairs(m, s), lambda s=s, f=peer: f(densely(s[-1], np.arange(256))))
+            for s in inputs
+        ]
+        line(f"L{p}" if p else name, races)
+
+
+def diversities(seed):
+    table("Diversity: one sample", "Measure", "256 bins", "4,000 events x 8 channels")
+    [values] = cohort(seed, 1, 4000, 8)
+    summary, model, _, [binned] = summariser("sum_of_squares", [values])()
+    subjects = [
+        Subject(summary, model, binned),
+        Subject(spec(Summary, "events"), {}, {"points": values, "weights": np.full(4000, 1 / 4000)}),
+    ]
+    for name, peer in plain.DIVERSITIES.items():
+        measure = spec(Measure, name)
+        fitting = [subject for subject in subjects if subject.spec.form in measure.FORMS]
+        line(
+            name,
+            [
+                (lambda s=s, m=measure: measures.measure(m, s), lambda s=s, f=peer: f(s.points, s.weights))
+                for s in fitting
+            ],
+        )
+
+
+def analyses(seed):
+    counts = (50, 1000)
+    table("Analyses", "Analysis; peer", *(f"{count:,} samples" for count in counts))
+    inputs = [(squareform(pdist(next(cohort(seed, 1, n, 8)), "cityblock")), np.arange(n) % 3) for n in counts]
+    ways = {
+        "Principal coordinates; scikit-bio": (
+            lambda m, _: structure.ordination(m, 3),
+            lambda m, _: pcoa(DistanceMatrix(m)),
+        ),
+        "PERMANOVA; scikit-bio": (
+            lambda m, g: groups.permanova(m, g, None, 999, 0),
+            lambda m, g: permanova(DistanceMatrix(m), g),
+        ),
+        "Clustering with Newick; scikit-bio": (
+            lambda m, g: structure.dendrogram(m, list(map(str, range(len(g)))), "average"),
+            lambda m, g: str(
+                TreeNode.from_linkage_matrix(linkage(squareform(m), "average"), list(map(str, range(len(g)))))
+            ),
+        ),
+        "Assay variation; NumPy": (lambda m, g: groups.assay_variation(m, g, None, 999, 0), plain.assay_variation),
+    }
+    for name, functions in ways.items():
+        line(name, [[lambda f=f, given=given: f(*given) for f in functions] for given in inputs])
+
+
+def run(seed):
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        readers(seed, Path(folder))
+    cohorts = {f"{events:,} x {d}": list(cohort(seed, n, events, d)) for n, events, d in SHAPES}
+    if krieg := public_cohort("krieg_pd1_cytof"):
+        cohorts["Krieg (30 samples)"] = list(map(prepared, krieg))
+    summaries_and_measures(cohorts)
+    metrics_on_bins(seed)
+    diversities(seed)
+    analyses(seed)
