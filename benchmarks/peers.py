@@ -88,7 +88,7 @@ def files_to_matrix(paths):
 
     def drawn(path):
         points = read_and_prepare(path)
-        return points[np.random.default_rng(0).choice(len(points), 2**19 // len(paths), replace=False)]
+        return points[np.random.default_rng(0).choice(len(points), 2**18 // len(paths), replace=False)]
 
     cuts, centres = split_bins(np.vstack(on_every_core(drawn, paths)), 256)
     ground = cdist(centres, centres)

@@ -46,6 +46,11 @@ def vector_kernel(function: F) -> F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz", "nnan", "ninf"})
 
 
+def lean_kernel(function: F) -> F:
+    """Compile without reference counting, which is much of a tight loop's time. It cannot make arrays."""
+    return _compile(function, fastmath=False, _nrt=False)
+
+
 def inline(function: F) -> F:
     """Paste into each calling kernel, which saves the reference counting of a call."""
     return _compile(function, inline="always")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cytodist.arrays import Array, Floats, Ints
 from cytodist.notices import Notice
@@ -47,7 +47,7 @@ class Channel(BaseModel):
     voltage: float | None = None
     log_floor: float | None = None
     """The lowest value that a log amplifier could give; None on a linear channel."""
-    profile: Profile = Profile()
+    profile: Profile = Field(default_factory=Profile)
 
 
 class Spillover(BaseModel):

@@ -17,7 +17,7 @@ from cytodist.prepare.thresholds import groups_of, settle_levels, valleys
 from cytodist.specs.base import digest
 from cytodist.specs.prepare import GroupedThresholds, Prepare, Standardizing
 
-MOST_KEPT_VALUES = 8_000_000
+MOST_KEPT_VALUES = 2_000_000
 """A cohort this small stays in memory between stages."""
 
 

@@ -48,7 +48,7 @@ class GateFile(NamedTuple):
         return {
             "/".join([*parents[1:], name]): (name, parents)
             for name, parents in strategy.get_gate_ids()
-            if not hasattr(strategy.get_gate(name, parents, sample or None), "quadrants")
+            if strategy._get_gate_node(name, parents).gate_type != "QuadrantGate"  # Only its quadrants hold events.
         }
 
 

@@ -16,7 +16,7 @@ from cytodist.sample import Events
 from cytodist.specs.base import Spec
 from cytodist.specs.prepare import Transform
 
-BLOCK_VALUES = 2**17
+BLOCK_VALUES = 2**16
 FLOAT32_SPARE_BITS = 29
 """Keys ignore what float32 would, so a file and its CSV export give the same draws."""
 
@@ -49,13 +49,13 @@ def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
     """Copy columns as float64, and tell which rows are finite. The others are zeroed."""
     out, finite = np.empty((len(values), len(columns))), np.empty(len(values), np.bool_)
     for i in range(len(values)):
-        check = 0.0
+        is_finite = True
         for c in range(len(columns)):
             out[i, c] = value = values[i, at(columns[c])]
-            check += value - value
-        finite[i] = check == 0
-        if check != 0:
-            out[i] = 0
+            is_finite &= abs(value) < np.inf
+        finite[i] = is_finite
+        for c in range(0 if is_finite else len(columns)):
+            out[i, c] = 0
     return out, finite
 
 

@@ -4,6 +4,8 @@ A binning's own module has two functions:
 
     partition(spec, pool) -> (rule, each pooled event's bin)    every bin holds an event
     assign(model, points) -> each point's bin                   the model is the rule plus `centres`
+
+`partition` may reorder the pool's points and weights together.
 """
 
 from importlib import import_module

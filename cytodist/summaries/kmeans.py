@@ -10,7 +10,7 @@ from cytodist.bundle import Bundle
 from cytodist.specs.summaries import KMeans
 from cytodist.summaries.binning import nearest
 from cytodist.summaries.pool import Pool
-from cytodist.summaries.splits import grown
+from cytodist.summaries.splits import grow
 from cytodist.summaries.statistics import group_moments
 
 MOST_ROUNDS = 50
@@ -18,7 +18,7 @@ MOST_ROUNDS = 50
 
 def partition(spec: KMeans, pool: Pool) -> tuple[Bundle, Ints]:
     points, weights, _ = pool.cloud
-    _, start = grown(points, weights, spec.bins, by_level=False)
+    _, start = grow(points, weights, spec.bins, by_level=False)
     mass, means, _ = group_moments(points, weights, start, int(start.max()) + 1)
     middle, unit = mass @ means / mass.sum(), (pool.high - pool.low).max() or 1.0
     lloyd = Lloyd(len(means), init=(means - middle) / unit, n_init=1, max_iter=MOST_ROUNDS, copy_x=False)

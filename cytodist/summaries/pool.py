@@ -12,7 +12,7 @@ from cytodist.jit import vector_kernel
 
 MOST_EVENTS = 2_000_000
 MOST_VALUES = 40_000_000
-DRAWN_EVENTS = 2**19
+DRAWN_EVENTS = 2**18
 DRAWN_EVENTS_A_BIN = 512
 
 

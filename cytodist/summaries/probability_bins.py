@@ -4,10 +4,10 @@ from cytodist.arrays import Ints
 from cytodist.bundle import Bundle
 from cytodist.specs.summaries import ProbabilityBins
 from cytodist.summaries.pool import Pool
-from cytodist.summaries.splits import assign, grown
+from cytodist.summaries.splits import assign, grow
 
 __all__ = ["assign", "partition"]
 
 
 def partition(spec: ProbabilityBins, pool: Pool) -> tuple[Bundle, Ints]:
-    return grown(pool.cloud.points, pool.cloud.weights, spec.bins, by_level=True)
+    return grow(pool.cloud.points, pool.cloud.weights, spec.bins, by_level=True)

@@ -4,10 +4,10 @@ from cytodist.arrays import Ints
 from cytodist.bundle import Bundle
 from cytodist.specs.summaries import SumOfSquares
 from cytodist.summaries.pool import Pool
-from cytodist.summaries.splits import assign, grown
+from cytodist.summaries.splits import assign, grow
 
 __all__ = ["assign", "partition"]
 
 
 def partition(spec: SumOfSquares, pool: Pool) -> tuple[Bundle, Ints]:
-    return grown(pool.cloud.points, pool.cloud.weights, spec.bins, by_level=False)
+    return grow(pool.cloud.points, pool.cloud.weights, spec.bins, by_level=False)

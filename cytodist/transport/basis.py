@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytodist.arrays import Floats, Ints
-from cytodist.jit import at, inline, kernel, wide
+from cytodist.jit import at, inline, kernel, lean_kernel, wide
 
 
 class Tree(NamedTuple):
@@ -108,11 +108,21 @@ def leaves_first(tails: Ints, heads: Ints, nodes: int, last: int) -> tuple[Ints,
     return leaves, stems
 
 
-@kernel
-def _fill_cheapest(tree: Tree, mass: Ints, closed: Ints, count: int, costs: Floats, prices: Floats) -> None:
+@lean_kernel
+def _fill_arcs(tree: Tree, mass: Ints, closed: Ints, count: int, tails: Ints, heads: Ints, offset: int) -> int:
+    """Saturate each arc in turn whose ends are both open. Its head is the node `offset` further on."""
+    for k in range(len(tails)):
+        count = _saturate(tree, mass, closed, count, wide(tails[k]), offset + heads[k])
+    return count
+
+
+@lean_kernel
+def _fill_cheapest(
+    tree: Tree, mass: Ints, closed: Ints, count: int, costs: Floats, prices: Floats, waiting: Ints
+) -> None:
     """Empty each source that is still open into its cheapest open sinks."""
     n, m = costs.shape
-    waiting, open_sinks = np.empty(m, np.int32), 0
+    open_sinks = 0
     for j in range(m):
         waiting[open_sinks] = j
         open_sinks += mass[n + j] > 0
@@ -142,15 +152,12 @@ def first_tree(costs: Floats, supply: Floats, demand: Floats, sources: Ints, sin
     order, place = np.empty(nodes, np.int32), np.empty(nodes, np.int32)
     tree = Tree(n, parent, size, order, place, np.zeros(nodes, np.int64), np.zeros(nodes))
     mass = _perturbed_masses(supply, demand)
-    closed, count = np.empty(nodes, np.int32), 0
+    closed = np.empty(nodes, np.int32)
     tails, heads = _spanning_forest(sources, sinks, n, m)
     leaves, stems = leaves_first(tails, heads, nodes, wide(np.argmax(supply)))
-    for k in range(len(leaves)):
-        count = _saturate(tree, mass, closed, count, leaves[k], stems[k])
-    for k in range(len(sources)):
-        if min(mass[at(sources[k])], mass[at(n + sinks[k])]) > 0:
-            count = _saturate(tree, mass, closed, count, wide(sources[k]), n + sinks[k])
-    _fill_cheapest(tree, mass, closed, count, costs, prices)
+    count = _fill_arcs(tree, mass, closed, wide(0), leaves, stems, wide(0))
+    count = _fill_arcs(tree, mass, closed, count, sources, sinks, n)
+    _fill_cheapest(tree, mass, closed, count, costs, prices, np.empty(m, np.int32))
     _lay_out(tree, closed)
     return tree
 
@@ -169,7 +176,7 @@ def _lay_out(tree: Tree, closed: Ints) -> None:
         tree.order[place], tree.place[node], free[node] = node, place, place + 1
 
 
-@kernel
+@lean_kernel
 def reprice(tree: Tree, costs: Floats) -> float:
     """Work out every price afresh from the root, and return the largest in size."""
     n, largest = tree.sources, 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cytodist.arrays import Floats, Ints, Singles
-from cytodist.jit import at, inline, kernel, vector_kernel, wide
+from cytodist.jit import at, inline, kernel, lean_kernel, vector_kernel, wide
 
 FLOOR, CEILING = np.float32(1e-10), np.float32(1e9)
 """Entries are held between these before they are squared: subnormal numbers are slow."""
@@ -86,7 +86,7 @@ def _balance_dense(gibbs: Singles, scaling: Scaling, sweeps: int) -> None:
         _rescale(scaling.columns, scaling.demand, columns, sweep < sweeps - 1)
 
 
-@kernel
+@lean_kernel
 def _spread(sums: Singles, targets: Ints, weights: Singles, origins: Ints, scale: Singles) -> None:
     sums[:] = 0
     for k in range(len(weights)):

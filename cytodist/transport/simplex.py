@@ -7,7 +7,7 @@ matrix adds each source's best arc, until a pass finds nothing.
 import numpy as np
 
 from cytodist.arrays import Floats, Ints
-from cytodist.jit import at, inline, kernel, wide
+from cytodist.jit import at, inline, kernel, lean_kernel, wide
 from cytodist.transport.basis import Tree, first_tree, leaves_first, reprice
 from cytodist.transport.certificate import Plan, row_minima
 from cytodist.transport.shortlist import shortlist
@@ -114,13 +114,12 @@ def _pivot(tree: Tree, source: int, sink: int, reduced_cost: float, moved: Ints)
     _graft(tree, old, count, outer, moved, reduced_cost if on_source_side else -reduced_cost)
 
 
-@kernel
-def _pivot_on_list(tree: Tree, sources: Ints, sinks: Ints, costs: Floats, slack: float) -> None:
+@lean_kernel
+def _pivot_on_list(tree: Tree, sources: Ints, sinks: Ints, costs: Floats, slack: float, moved: Ints) -> None:
     """Pivot on the best arc of each block until no listed arc gains more than `slack`.
 
     It also stops after a few pivots a node, so that rounding does not build up in the prices.
     """
-    moved = np.empty(len(tree.order), np.int32)
     price, count = tree.price, len(costs)
     start = clean = pivots = 0
     while clean < count and pivots < 8 * len(moved):
@@ -149,9 +148,9 @@ def _optimise(tree: Tree, costs: Floats, first_sources: Ints, first_sinks: Ints)
         sources[k], sinks[k] = first_sources[k], n + first_sinks[k]
         listed[k] = costs[at(first_sources[k]), at(first_sinks[k])]
     slack = ROUNDING * reprice(tree, costs)
-    minima = np.empty(0)
+    minima, moved = np.empty(0), np.empty(n + m, np.int32)
     for _ in range(MOST_PASSES):
-        _pivot_on_list(tree, sources[:count], sinks[:count], listed[:count], slack)
+        _pivot_on_list(tree, sources[:count], sinks[:count], listed[:count], slack, moved)
         slack = ROUNDING * reprice(tree, costs)
         minima = row_minima(costs, tree.price[n:])
         before = count = count if count + n <= room else 0

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import ctypes
 import os
+import platform
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +16,8 @@ from cytodist import __version__
 from cytodist.errors import CytodistError, InputError
 from cytodist.specs.base import explain
 from cytodist_worker.settings import Settings
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
@@ -131,6 +135,9 @@ def webhook_secret(project: ProjectName = "default", data_dir: DataDir = None) -
 def main() -> None:
     for library in ("OPENBLAS", "OMP", "MKL"):  # Work is spread by task, and a fork is unsafe beside such threads.
         os.environ[f"{library}_NUM_THREADS"] = "1"
+    if platform.libc_ver()[0] == "glibc":  # Keep freed blocks for reuse: fresh pages cost more than the work on them.
+        for option, size in ((M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 64 * 2**20)):
+            ctypes.CDLL(None).mallopt(option, size)
     try:
         app(prog_name="cytodist")
     except (CytodistError, OSError) as error:

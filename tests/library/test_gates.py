@@ -51,7 +51,7 @@ def test_a_gating_ml_population_uses_its_own_compensation(tmp_path, compensation
     (tmp_path / "gates.xml").write_text(GATING_ML.format(compensation, 55, "B"))
     gate = {"type": "population", "file": str(tmp_path / "gates.xml"), "population": "Bright"}
     assert cytodist.diversity(samples, prepare={"gate": gate}).events == [count]
-    with pytest.raises(InputError, match="no population 'Dim'. Choose from 'Bright'"):
+    with pytest.raises(InputError, match=r"no population 'Dim'\. Choose from 'Bright'"):
         cytodist.diversity(samples, prepare={"gate": gate | {"population": "Dim"}})
 
 

@@ -97,7 +97,7 @@ def test_the_default_scales_with_the_data(scale):
 def test_a_pairing_that_makes_no_sense_lists_those_that_do():
     with pytest.raises(MeasureError, match="Those that do: lp, correlation, robust_correlation"):
         matrix([[1], [2]], {"type": "first_moment"}, EMD)
-    with pytest.raises(MeasureError, match="constant. Those that do: mean_distance"):
+    with pytest.raises(MeasureError, match=r"constant\. Those that do: mean_distance"):
         cytodist.diversity(
             [[1]], summary={"type": "probability_bins", "scope": "per_sample"}, measures=[{"type": "shannon"}]
         )

@@ -56,8 +56,9 @@ class Shift:
             end(self.project, self.record.id, stage.run(task))
             return
         if not self.context.has_output(stage.name, task):
+            started = time.perf_counter()
             self.context.put_output(stage.name, task, stage.run(task))
-            logs.event("task done", logging.DEBUG, stage=stage.name, task=task)
+            logs.event("task done", logging.DEBUG, stage=stage.name, task=task, seconds=time.perf_counter() - started)
         if self.ledger.release(claim.task, done=True) in self.schedule.barriers:
             staff(self.backend, [(self.project, self.record)])
 
