@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import psutil
@@ -17,13 +18,13 @@ missed = []
 
 
 def timed(function, seconds=0.0):
-    """Return the value and the best time of as many runs as fit in `seconds`, and at least one."""
+    """Return the value and the best time: of one run, or of as many as fit in `seconds` and two unless they are long."""
     best, deadline = float("inf"), time.perf_counter() + seconds
-    while True:
+    for run in count():
         start = time.perf_counter()
         value = function()
         best = min(best, time.perf_counter() - start)
-        if time.perf_counter() >= deadline:
+        if time.perf_counter() >= deadline and (run or best > 15 * seconds):
             return value, best
 
 
@@ -55,10 +56,13 @@ def ratio_row(name, ours, theirs, floor, goal=None):
     row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", f"{floor}x", f"{goal}x" if goal else "")
 
 
+def public_files(name):
+    """Return a real cohort's files, or none if CYTODIST_TEST_DATA is not set."""
+    return sorted(Path(os.environ.get("CYTODIST_TEST_DATA", "/nowhere"), "data/cohorts", name).glob("*.fcs"))
+
+
 def public_cohort(name):
-    """Return a real cohort's samples, or none if CYTODIST_TEST_DATA is not set."""
-    folder = Path(os.environ.get("CYTODIST_TEST_DATA", "/nowhere"), "data/cohorts", name)
-    return [cytodist.read(path)[0] for path in sorted(folder.glob("*.fcs"))]
+    return [cytodist.read(path)[0] for path in public_files(name)]
 
 
 @contextmanager

@@ -2,9 +2,11 @@
 
 import tempfile
 import warnings
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+import flowio
 import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
@@ -16,7 +18,7 @@ from skbio.stats.ordination import pcoa
 
 import cytodist
 from benchmarks import peers, plain
-from benchmarks.harness import duration, public_cohort, require, row, table, timed
+from benchmarks.harness import duration, public_cohort, public_files, require, row, table, timed
 from benchmarks.jobs import spilled_fcs
 from cytodist import measures, metrics, summaries
 from cytodist.analysis import groups, structure
@@ -47,10 +49,12 @@ def line(name, races):
     row(name, *(f"{duration(ours)}, {theirs / ours:.1f}x" for ours, theirs in times))
 
 
-def prepared(sample):
-    member = Member(id="", name="", hash="", events=sample.header.events)
-    recipe = resolve(Prepare(), [Described(member, sample.header)], None)
-    return prepare("", sample.events, recipe.steps[0], None).cloud.points
+def prepared(samples):
+    described = [Described(Member(id="", name="", hash="", events=s.header.events), s.header) for s in samples]
+    recipe = resolve(Prepare(), described, None)
+    return [
+        prepare("", s.events, recipe.steps[k], None).cloud.points for s, k in zip(samples, recipe.steps_of, strict=True)
+    ]
 
 
 def summariser(kind, arrays):
@@ -78,25 +82,40 @@ def compared(metric, summarise):
     return all_pairs(metric, summarise())
 
 
+def fcs_race(paths, cofactor=150):
+    """Both read every file and then prepare each. The peer is told the channels and the cofactor, which cytodist works out."""
+    columns = [k for k, channel in enumerate(cytodist.read(paths[0])[0].header.channels) if channel.kind == "marker"]
+    return (
+        lambda: prepared([cytodist.read(path)[0] for path in paths]),
+        lambda: [peers.prepare(file, columns, cofactor) for file in list(map(flowio.FlowData, paths))],
+    )
+
+
+def described(read, path):
+    frame = read(path)
+    return np.ascontiguousarray(frame), frame.agg(["mean", "min", "max"])
+
+
 def readers(seed, folder):
-    sizes = (2000, 50_000, 500_000)
-    table("Readers: one file of 12 channels", "Format; peer", *(f"{size:,} events" for size in sizes))
-    races = {}
+    sizes, races = (2000, 50_000, 500_000), defaultdict(list)
+    table("Readers: 12 channels", "Format; peer", *(f"{size:,} events" for size in sizes))
     for size in sizes:
         path, values = folder / str(size), next(cohort(seed, 1, size, 12))
-        frame = pd.DataFrame(150 * np.sinh(values), columns=[f"M{k}" for k in range(12)]).round(3)
         path.write_bytes(spilled_fcs(values))
-        race = lambda path=path: prepared(cytodist.read(path)[0]), lambda path=path: peers.read_and_prepare(path)
-        races.setdefault("FCS, read and prepared; FlowIO + NumPy", []).append(race)
-        for suffix, write, read in (("csv", frame.to_csv, pd.read_csv), ("parquet", frame.to_parquet, pd.read_parquet)):
+        races["8 FCS files, read and prepared; FlowIO + NumPy"].append(fcs_race([path] * 8))
+        frame = pd.DataFrame(150 * np.sinh(values)).add_prefix("M").round(3)
+        for suffix, write, read in (("CSV", frame.to_csv, pd.read_csv), ("Parquet", frame.to_parquet, pd.read_parquet)):
             write(file := f"{path}.{suffix}", index=False)
-            race = (
-                lambda file=file: cytodist.read(file),
-                lambda file=file, read=read: np.ascontiguousarray(read(file).agg(["mean", "min", "max"])),
+            races[f"{suffix}, read and described; pandas"].append(
+                (partial(cytodist.read, file), partial(described, read, file))
             )
-            races.setdefault(f"{suffix}, read and described; pandas", []).append(race)
+    races["CSV, read and described; pandas"][0][0]()  # Imports polars.
     for name, race in races.items():
         line(name, race)
+    real = {name: public_files(name) for name in ("krieg_pd1_cytof", "spectre_wnv_bm", "ot_activation_lsrii")}
+    if all(real.values()):
+        table("Readers: real cohorts", "Peer", *real)
+        line("FlowIO + NumPy", [fcs_race(paths, 5 if "cytof" in name else 150) for name, paths in real.items()])
 
 
 def summaries_and_measures(cohorts):
@@ -174,7 +193,7 @@ def run(seed):
         readers(seed, Path(folder))
     cohorts = {f"{events:,} x {d}": list(cohort(seed, n, events, d)) for n, events, d in SHAPES}
     if krieg := public_cohort("krieg_pd1_cytof"):
-        cohorts["Krieg (30 samples)"] = list(map(prepared, krieg))
+        cohorts["Krieg (30 samples)"] = prepared(krieg)
     summaries_and_measures(cohorts)
     metrics_on_bins(seed)
     diversities(seed)

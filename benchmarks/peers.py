@@ -50,12 +50,15 @@ def all_pairs(function, items):
     )
 
 
-def read_and_prepare(path):
-    file = flowio.FlowData(path)
-    values, cells = file.as_array(preprocess=False), (file.text.get("spillover") or file.text["spill"]).split(",")
-    n = int(cells[0])
-    spilled = values[:, [file.pnn_labels.index(name) for name in cells[1 : n + 1]]]
-    return np.arcsinh(spilled @ np.linalg.inv(np.array(cells[n + 1 :], float).reshape(n, n)) / 150)
+def prepare(file, columns=slice(None), cofactor=150):
+    """Choose channels, drop events that are not finite, compensate and transform."""
+    values = file.as_array(preprocess=False)[:, columns]
+    if not (finite := np.isfinite(values).all(axis=1)).all():
+        values = values[finite]
+    if spill := file.text.get("spill"):
+        n = values.shape[1]
+        values = values @ np.linalg.inv(np.array(spill.split(",")[n + 1 :], float).reshape(n, n))
+    return np.arcsinh(values / cofactor)
 
 
 def split_bins(points, count, by_level=False):
@@ -87,11 +90,11 @@ def files_to_matrix(paths):
     """The whole job, with bins fitted on a draw as large as cytodist's."""
 
     def drawn(path):
-        points = read_and_prepare(path)
+        points = prepare(flowio.FlowData(path))
         return points[np.random.default_rng(0).choice(len(points), 2**18 // len(paths), replace=False)]
 
     cuts, centres = split_bins(np.vstack(on_every_core(drawn, paths)), 256)
     ground = cdist(centres, centres)
     return all_pairs(
-        lambda p, q: pot(p, q, ground), on_every_core(lambda path: shares(read_and_prepare(path), cuts), paths)
+        lambda p, q: pot(p, q, ground), on_every_core(lambda path: shares(prepare(flowio.FlowData(path)), cuts), paths)
     )

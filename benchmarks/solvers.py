@@ -28,8 +28,8 @@ def summarised(samples, **summary):
 
 
 def race(name, solve, pairs, rivals, floor, goal):
-    values, ours = timed(lambda: solve(pairs), 0.5)
-    results = [timed(lambda rival=rival: [rival(i, j) for i, j in pairs], 0.5) for rival in rivals]
+    values, ours = timed(lambda: solve(pairs), 0.1)
+    results = [timed(lambda rival=rival: [rival(i, j) for i, j in pairs], 0.1) for rival in rivals]
     for right, _ in results:
         np.testing.assert_allclose(values, right, rtol=1e-9)
     ratio_row(name, ours / len(pairs), min(seconds for _, seconds in results) / len(pairs), floor, goal)

@@ -1,8 +1,10 @@
 """Minkowski distances between points, for any order from 1 to infinity."""
 
+import math
+
 import numpy as np
 
-from cytodist.arrays import Floats
+from cytodist.arrays import Floats, Ints
 from cytodist.jit import at, inline, vector_kernel
 
 
@@ -63,10 +65,14 @@ def _fill(points: Floats, columns: Floats, p: float, unit: float, out: Floats) -
             out[i, j] = unit * (np.sqrt(out[i, j]) if p == 2 else out[i, j])
 
 
+def _unit(points: Floats) -> float:
+    """Return a power of two near the largest value. Dividing by it is exact, and keeps squares in range."""
+    return math.ldexp(1.0, math.frexp(max(points.max(), -points.min(), 1e-300))[1])
+
+
 def ground_distances(a: Floats, b: Floats, p: float) -> Floats:
     """Return the distance from each row of `a` to each row of `b`. Every value must be finite."""
-    largest = max(a.max(), -a.min(), b.max(), -b.min())
-    unit = float(np.ldexp(1.0, max(np.frexp(largest)[1], -1000)))  # Squares then stay in range, exactly.
+    unit = max(_unit(a), _unit(b))
     out = np.empty((len(a), len(b)))
     rows, columns = np.divide(a, unit, order="C"), np.divide(b.T, unit, order="C")
     _fill(rows, columns, -1.0 if np.isinf(p) else float(p), unit, out)
@@ -76,3 +82,26 @@ def ground_distances(a: Floats, b: Floats, p: float) -> Floats:
 def step_lengths(steps: Floats, p: float) -> Floats:
     """Return the length of each row of `steps`."""
     return ground_distances(np.zeros((1, steps.shape[1])), steps, p).reshape(-1)
+
+
+@vector_kernel
+def _pair_sums(points: Floats, firsts: Ints, seconds: Ints, squared: bool) -> Floats:
+    sums = np.empty(len(firsts))
+    for k in range(len(firsts)):
+        i, j, total = at(firsts[k]), at(seconds[k]), 0.0
+        for c in range(points.shape[1]):
+            total += _term(points[i, c] - points[j, c], squared)
+        sums[k] = total
+    return sums
+
+
+def pair_distances(points: Floats, firsts: Ints, seconds: Ints, p: float) -> Floats:
+    """Return the distance between the given pairs of rows, which suits long rows."""
+    if p not in (1, 2):
+        rows, columns = (slice(ends.min(), ends.max() + 1) for ends in (firsts, seconds))
+        return np.asarray(
+            ground_distances(points[rows], points[columns], p)[firsts - rows.start, seconds - columns.start]
+        )
+    unit = _unit(points)
+    sums = _pair_sums(points / unit, firsts, seconds, p == 2)
+    return unit * (np.sqrt(sums) if p == 2 else sums)

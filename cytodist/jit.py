@@ -46,6 +46,11 @@ def vector_kernel(function: F) -> F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz", "nnan", "ninf"})
 
 
+def fused_kernel(function: F) -> F:
+    """Compile with fused multiply-adds, but keep the order of operations."""
+    return _compile(function, fastmath={"contract"})
+
+
 def lean_kernel(function: F) -> F:
     """Compile without reference counting, which is much of a tight loop's time. It cannot make arrays."""
     return _compile(function, fastmath=False, _nrt=False)

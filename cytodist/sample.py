@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from cytodist.arrays import Array, Floats, Ints
 from cytodist.notices import Notice
@@ -19,8 +19,9 @@ Kind = Literal[
 Metadata = dict[str, Any]
 
 
-class Profile(BaseModel):
-    """How a channel's finite values are spread. Shares and quantiles are of up to 2,048 evenly spaced events."""
+@dataclass(slots=True)
+class Profile:
+    """How a channel's finite values are spread. Shares and quantiles are of up to 1,024 evenly spaced events."""
 
     lowest: float = 0
     highest: float = 0
@@ -37,7 +38,8 @@ class Profile(BaseModel):
     share_at_highest: float = 0
 
 
-class Channel(BaseModel):
+@dataclass(slots=True)
+class Channel:
     """One column of events."""
 
     name: str
@@ -47,7 +49,7 @@ class Channel(BaseModel):
     voltage: float | None = None
     log_floor: float | None = None
     """The lowest value that a log amplifier could give; None on a linear channel."""
-    profile: Profile = Field(default_factory=Profile)
+    profile: Profile = field(default_factory=Profile)
 
 
 class Spillover(BaseModel):

@@ -45,7 +45,9 @@ def warm_up() -> None:
     for summary, metric in _MEASURES:
         result = compute.distances(samples, summary=summary, metric=metric, threads=1)
     compute.analyse(result, samples, group="group", batch="group", permutations=1, threads=1)
-    compute.diversity(samples, measures=[{"type": "median_distance"}], threads=1)
+    compute.diversity(
+        samples, prepare={"transform": {"type": "arcsinh"}}, measures=[{"type": "median_distance"}], threads=1
+    )
     compute.neighbors(samples[:1], compute.build_reference(samples, threads=1), threads=1)
     with suppress(OSError):
         _WARMED.touch()

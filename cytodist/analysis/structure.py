@@ -8,6 +8,7 @@ import numpy as np
 
 from cytodist.arrays import Floats
 
+FEW = 200
 MOST_FULLY_DECOMPOSED = 2000
 
 
@@ -17,7 +18,6 @@ def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
     The share is of the positive eigenvalues. Past 2,000 samples only the leading ones are found,
     and it is of the sum of all.
     """
-    from scipy.linalg import eigh
     from scipy.sparse.linalg import eigsh
 
     n, unit = len(matrix), matrix.max() or 1.0
@@ -25,11 +25,13 @@ def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
     gram = -0.5 * (matrix / unit) ** 2
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
-    if n <= MOST_FULLY_DECOMPOSED or not gram.any():
-        values, vectors = eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
-        total = values[values > 0].sum()
+    if n <= FEW or not gram.any():
+        values, vectors = np.linalg.eigh(gram)
     else:
         values, vectors = eigsh(gram, axes, which="LA", v0=np.random.default_rng(0).normal(size=n))
+    if n <= MOST_FULLY_DECOMPOSED:
+        total = np.maximum(values if len(values) == n else np.linalg.eigvalsh(gram), 0).sum()
+    else:
         total = np.trace(gram)
     values, vectors = np.maximum(values[::-1][:axes], 0), vectors[:, ::-1][:, :axes]
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(axes)])

@@ -63,7 +63,7 @@ class Preparing:
             return {"events": events, "moments": [mean, cloud.shares @ (cloud.points - mean) ** 2]}
         linear = steps.model_copy(update={"thresholds": None, "transforms": ["none"] * self.channels})
         (points, weights, _), _, events = self._prepare(k, linear)
-        scaled = transformed(np.nan_to_num(points), steps.transforms)
+        scaled = transformed(np.nan_to_num(points), steps.transforms, np.empty_like(points))
         wanted = [level is None for level in steps.thresholds or ()]
         return {"events": events, "valleys": valleys(points, scaled, weights, wanted)}
 

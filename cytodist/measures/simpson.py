@@ -7,4 +7,6 @@ from cytodist.specs.measures import Simpson
 
 
 def measure(spec: Simpson, subject: Subject) -> float:
-    return 0.0 - float(np.expm1(-subject.log_hill(2)))
+    if subject.spec.form != "density":
+        return 1 - float(subject.weights @ subject.weights)
+    return 1 - float(np.exp(-subject.log_hill(2)))

@@ -4,7 +4,6 @@ import numpy as np
 
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.ground import ground_distances
 from cytodist.metrics.pairs import Pairs
 from cytodist.metrics.sampling import root_of_integral
 from cytodist.specs.metrics import Lp
@@ -47,7 +46,7 @@ def _distributions(spec: Cdf, pairs: Pairs, p: float) -> Floats:
 
     nodes = Sobol(pairs.channels, rng=spec.seed).random_base2((spec.nodes - 1).bit_length())
     heights = np.array([cdf.evaluate(summary, nodes) for summary in pairs.summaries])
-    return np.asarray(pairs.crosswise(lambda a, b: ground_distances(a, b, p), heights) / len(nodes) ** (1 / p))
+    return np.asarray(pairs.apart(heights, p) / len(nodes) ** (1 / p))
 
 
 def compare(spec: Lp, pairs: Pairs) -> Bundle:
@@ -58,4 +57,4 @@ def compare(spec: Lp, pairs: Pairs) -> Bundle:
         if isinstance(pairs.spec, Cdf):
             log_volume = np.log(pairs.model["width"]).sum()
             return {"values": np.exp(np.log(_distributions(pairs.spec, pairs, p)) + log_volume / p)}
-    return {"values": pairs.crosswise(lambda a, b: ground_distances(a, b, p), pairs.vectors)}
+    return {"values": pairs.apart(pairs.vectors, p)}

@@ -9,6 +9,7 @@ import numpy as np
 
 from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
+from cytodist.ground import pair_distances
 from cytodist.specs.summaries import Summary
 
 T = TypeVar("T")
@@ -61,8 +62,6 @@ class Pairs:
         """Call a function on each pair of items, which stand in the order of the summaries."""
         return np.array([function(items[i], items[j]) for i, j in zip(self.firsts, self.seconds, strict=True)], float)
 
-    def crosswise(self, function: Callable[[Floats, Floats], Floats], vectors: Floats) -> Floats:
-        """Get the pairs' values from a function that compares all rows of one array with all of another."""
-        rows, columns = (slice(ends.min(), ends.max() + 1) for ends in (self.firsts, self.seconds))
-        rectangle = function(vectors[rows], vectors[columns])
-        return np.asarray(rectangle[self.firsts - rows.start, self.seconds - columns.start])
+    def apart(self, vectors: Floats, p: float) -> Floats:
+        """Return each pair's Minkowski distance, given a row for each summary."""
+        return pair_distances(vectors, self.firsts, self.seconds, p)

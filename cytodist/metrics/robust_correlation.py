@@ -11,6 +11,7 @@ from cytodist.metrics.pairs import Pairs
 from cytodist.specs.metrics import RobustCorrelation
 
 PRECISION = 1e-7
+OVERSHOOT = 1.7
 MOST_ROUNDS = 20_000
 
 
@@ -26,7 +27,7 @@ def _shrunk_spectrum(matrix: Floats, amount: float) -> tuple[Floats, int]:
 def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
     """Split a matrix into a low-rank and a sparse part, and give the rank. NaN marks a missing entry.
 
-    Alternating directions minimise the nuclear norm of one part plus lambda times the absolute sum
+    Over-relaxed alternating directions minimise the nuclear norm of one part plus lambda times the absolute sum
     of the other. The step follows the two residuals, and both must vanish.
     """
     known = ~np.isnan(matrix)
@@ -36,11 +37,11 @@ def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
     sparse, dual, step = np.zeros_like(target), np.zeros_like(target), 2 / size
     for round in range(MOST_ROUNDS):
         low, rank = _shrunk_spectrum(target - sparse + dual / step, 1 / step)
-        rest, before = target - low + dual / step, sparse
+        ahead = target - OVERSHOOT * low - (1 - OVERSHOOT) * (target - sparse)
+        rest, before = ahead + dual / step, sparse
         sparse = rest - np.clip(rest, -penalty / step, penalty / step)
-        residual = target - low - sparse
-        dual += step * residual
-        unmet = np.linalg.norm(residual) / size
+        dual = step * (rest - sparse)
+        unmet = np.linalg.norm(target - low - sparse) / size
         moving = step * np.linalg.norm(sparse - before) / (np.linalg.norm(dual) or 1) / 100
         if max(unmet, moving) < PRECISION:
             return low * unit, sparse * known * unit, rank

@@ -1,6 +1,5 @@
 """Carry out one sample's resolved preparation."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from cytodist.sample import Events
 from cytodist.specs.base import Spec
 from cytodist.specs.prepare import Transform
 
-BLOCK_VALUES = 2**16
+BLOCK_VALUES = 2**15
 FLOAT32_SPARE_BITS = 29
 """Keys ignore what float32 would, so a file and its CSV export give the same draws."""
 
@@ -47,15 +46,17 @@ class Prepared(NamedTuple):
 @kernel
 def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
     """Copy columns as float64, and tell which rows are finite. The others are zeroed."""
-    out, finite = np.empty((len(values), len(columns))), np.empty(len(values), np.bool_)
-    for i in range(len(values)):
-        is_finite = True
-        for c in range(len(columns)):
-            out[i, c] = value = values[i, at(columns[c])]
-            is_finite &= abs(value) < np.inf
-        finite[i] = is_finite
-        for c in range(0 if is_finite else len(columns)):
-            out[i, c] = 0
+    out, finite = np.empty((len(values), len(columns))), np.ones(len(values), np.bool_)
+    for c in range(len(columns)):
+        column = at(columns[c])
+        for i in range(len(values)):
+            out[i, c] = values[i, column]
+    flat, others = out.reshape(-1), 0
+    for k in range(len(flat)):
+        others += not abs(flat[k]) < np.inf
+    for i in range(len(values) if others else 0):
+        if not np.isfinite(out[i]).all():
+            out[i], finite[i] = 0, False
     return out, finite
 
 
@@ -70,26 +71,24 @@ def _mixing(outputs: list[int], unmixing: Unmixing | None) -> tuple[Ints, Floats
     return np.array(read), matrix[:, [read.index(column) for column in outputs]]
 
 
-def transformed(points: Floats, chosen: list[Transform]) -> Floats:
-    """Apply each column's transform, in place where that is possible."""
-    groups = defaultdict(list)
-    for column, transform in enumerate(chosen):
-        groups[transform].append(column)
-    if len(groups) == 1:
-        return transforms.apply(chosen[0], points)
-    for transform, columns in groups.items():
-        points[:, columns] = transforms.apply(transform, points[:, columns])
-    return points
+def transformed(points: Floats, chosen: list[Transform], out: Floats) -> Floats:
+    """Apply each column's transform, into another array."""
+    if chosen.count(chosen[0]) == len(chosen):
+        return transforms.apply(chosen[0], points, out)
+    for transform in set(chosen):
+        columns = [column for column, own in enumerate(chosen) if own == transform]
+        out[:, columns] = transforms.apply(transform, points[:, columns])
+    return out
 
 
-def _scaled(points: Floats, steps: Steps) -> Floats:
+def _scale(linear: Floats, steps: Steps, points: Floats) -> None:
     if steps.thresholds is not None:
-        return (points > np.array(steps.thresholds, np.float64)).astype(np.float64)
-    points = transformed(points, steps.transforms)
+        np.greater(linear, np.array(steps.thresholds, np.float64), out=points)
+        return
+    transformed(linear, steps.transforms, points)
     if steps.standardizing:
         points -= steps.standardizing[0]
         points /= steps.standardizing[1]
-    return points
 
 
 def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> Prepared:
@@ -113,14 +112,16 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
         kept = slice(None) if keep.all() else keep
         block_keys = row_keys(raw, FLOAT32_SPARE_BITS)[kept]
         into = slice(count, count + len(block_keys))
-        points[into], keys[into] = _scaled(linear[kept, :d], steps), block_keys
+        keys[into] = block_keys
+        _scale(linear[kept, :d], steps, points[into])
         if events.weights is not None:
             weights[into] = events.weights[rows][kept]
         count = into.stop
     if not count:
         cause = "the gate" if gating and dropped < total else "dropping those with missing values"
         raise PreparationError(f"'{name}' has no events left after {cause}. Leave it out of the job.")
-    points[:count, [column is None for column in steps.columns]] = np.nan
+    if None in steps.columns:
+        points[:count, [column is None for column in steps.columns]] = np.nan
     cloud = Cloud(points[:count], weights[:count], keys[:count])
     size = int(cloud.weights.sum()) if events.weights is not None and cloud.counts_events else count
     return Prepared(at_depth(cloud, *steps.depth) if steps.depth else cloud, dropped, size)

@@ -12,22 +12,27 @@ from cytodist.arrays import Floats
 from cytodist.errors import PreparationError
 from cytodist.notices import quoted
 from cytodist.prepare import scale
+from cytodist.prepare.arcsinh import arcsinh
 from cytodist.sample import Channel, Header
 from cytodist.specs.prepare import Arcsinh, Auto, Log, Logicle, Transform
 
 SETTLE = "Say what to do with prepare.transform, or leave them out."
 
 
-def apply(transform: Transform, values: Floats) -> Floats:
-    """Transform finite values, in place where that is possible."""
+def apply(transform: Transform, values: Floats, out: Floats | None = None) -> Floats:
+    """Transform finite values, into `out` if it is given. That must be another C-ordered array."""
+    out = np.empty(values.shape) if out is None else out
     if isinstance(transform, Arcsinh):
-        return np.arcsinh(np.divide(values, float(transform.cofactor), out=values), out=values)
-    if isinstance(transform, Log):
-        return np.log10(np.maximum(values, transform.floor, out=values), out=values)
-    if isinstance(transform, Logicle):
-        scaled = logicle(values.reshape(-1, 1), [0], t=transform.t, m=transform.m, w=transform.w, a=transform.a)
-        return np.reshape(scaled, values.shape)
-    return values
+        arcsinh(values.ravel(), float(transform.cofactor), out.ravel())
+    elif isinstance(transform, Log):
+        np.log10(np.maximum(values, transform.floor, out=out), out=out)
+    elif isinstance(transform, Logicle) and values.size:
+        out.ravel()[:] = logicle(
+            values.reshape(-1, 1), [0], t=transform.t, m=transform.m, w=transform.w, a=transform.a
+        )[:, 0]
+    else:
+        out[:] = values
+    return out
 
 
 @dataclass
@@ -139,6 +144,7 @@ def choose(
 ) -> list[Transform]:
     """Return each channel's transform. Linear and transformed channels do not mix unless asked to."""
     chosen = [scales.settle(*channel) for channel in zip(labels, columns, asked, strict=True)]
+    chosen = [chosen[chosen.index(transform)] for transform in chosen]  # Equal ones become one, which compares faster.
     done = [label for label, old, new in zip(labels, asked, chosen, strict=True) if old == "auto" and new == "none"]
     linear = [label for label, old in zip(labels, asked, strict=True) if old == "auto" and label not in done]
     if done and linear:

@@ -8,14 +8,14 @@ import numpy as np
 
 from cytodist.arrays import Array, Floats, Ints
 from cytodist.errors import ReadError
-from cytodist.jit import kernel
+from cytodist.jit import at, kernel
 from cytodist.limits import LARGEST_VALUE, Limits
 from cytodist.names import metal
 from cytodist.notices import Notice
 from cytodist.readers.kinds import Column, kinds_of
 from cytodist.sample import Channel, Header, Profile
 
-PROFILED_EVENTS = 2048
+PROFILED_EVENTS = 1024
 
 
 @dataclass
@@ -58,17 +58,26 @@ def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
 
 @kernel
 def _tally(block: Array, weights: Floats, totals: Floats) -> None:
-    """Add a block to each column's weighted sum, finite weight, minimum and maximum."""
-    sums, masses, lows, highs = totals[0], totals[1], totals[2], totals[3]
-    for i in range(len(block)):
-        weight = weights[i] if len(weights) else 1.0
-        for c in range(block.shape[1]):
-            value = np.float64(block[i, c])
+    """Add a block to each column's weighted sum, finite weight, minimum and maximum.
+
+    Sixteen rows are taken as one, so that the inner loop is long enough for SIMD on few channels.
+    """
+    d, values = block.shape[1], block.reshape(-1)
+    width = d if len(weights) else 16 * d
+    sums, masses, lows, highs = np.zeros(width), np.zeros(width), np.full(width, np.inf), np.full(width, -np.inf)
+    for start in range(0, len(values), width):
+        weight = weights[start // d] if len(weights) else 1.0
+        for k in range(min(width, len(values) - start)):
+            value = np.float64(values[at(start + k)])
             finite = abs(value) < np.inf
-            sums[c] += value * weight if finite else 0.0
-            masses[c] += weight if finite else 0.0
-            lows[c] = value if finite & (value < lows[c]) else lows[c]
-            highs[c] = value if finite & (value > highs[c]) else highs[c]
+            sums[k] += value * weight if finite else 0.0
+            masses[k] += weight if finite else 0.0
+            lows[k] = value if finite & (value < lows[k]) else lows[k]
+            highs[k] = value if finite & (value > highs[k]) else highs[k]
+    for k in range(width):
+        c = k % d
+        totals[0, c], totals[1, c] = totals[0, c] + sums[k], totals[1, c] + masses[k]
+        totals[2, c], totals[3, c] = min(totals[2, c], lows[k]), max(totals[3, c], highs[k])
 
 
 @kernel
@@ -88,11 +97,12 @@ def _spread(ordered: Array) -> Floats:
 
 def _describe(channel: Channel, totals: list[float], spread: list[float]) -> None:
     total, mass, lowest, highest = totals
+    bottom, dim, bright, top, whole, *shares = spread
     if mass > 0:
         if max(highest, -lowest) > LARGEST_VALUE:
             raise ReadError(f"Channel '{channel.name}' has values past the limit of {LARGEST_VALUE:g}.")
         channel.mean = total / mass
-        channel.profile = Profile(**dict(zip(Profile.model_fields, [lowest, highest, *spread], strict=True)))
+        channel.profile = Profile(lowest, highest, bottom, dim, bright, top, bool(whole), *shares)
 
 
 def complete(draft: Draft, keep: Callable[[Array], object]) -> Header:

@@ -1,6 +1,7 @@
 """A table of events to samples: which columns are channels, labels, weights and sample ids."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -96,7 +97,7 @@ def read_event_table(
         block, lines = events[rows], table.lines[rows]
         check_shape(len(block), len(channels), limits)
         levels, labels = _labels(table, texts, rows)
-        header = Header(events=len(block), channels=[c.model_copy() for c in channels], labels=levels)
+        header = Header(events=len(block), channels=[replace(c) for c in channels], labels=levels)
         draft = Draft(header, [block], name if len(groups) > 1 else None, labels=labels)
         if weights is not None:
             draft.weights = checked_weights(weights[rows], "line", lines.to_numpy())

@@ -85,13 +85,13 @@ class _DataSet:
             raise ReadError("It holds histograms, not events ($MODE is not L). Export it in list mode.")
         check_shape(1, keywords.whole("$PAR"), limits)
         numbers = range(1, keywords.whole("$PAR") + 1)
-        names = [keywords.get(f"$P{n}N") or keywords.get(f"$P{n}S") or f"P{n}" for n in numbers]
+        names = [keywords.text(f"$P{n}N") or keywords.text(f"$P{n}S") or f"P{n}" for n in numbers]
         parameters = [parameter(keywords, n, name_key(names[n - 1]) in ("time", "hdr t")) for n in numbers]
         start, events, unread = self.locate(sum(p.size for p in parameters))
         channels = [
             Channel(
                 name=name,
-                marker=keywords.get(f"$P{n}S") or None,
+                marker=keywords.text(f"$P{n}S"),
                 voltage=keywords.number(f"$P{n}V"),
                 log_floor=p.amplifier[1] if p.amplifier else None,
             )
@@ -101,9 +101,9 @@ class _DataSet:
             events=events,
             channels=channels,
             spillover=keywords.spillover(names),
-            instrument=keywords.get("$CYT") or None,
-            serial_number=keywords.get("$CYTSN") or keywords.get("CYTNUM") or None,
-            original_file=keywords.get("$FIL") or None,
+            instrument=keywords.text("$CYT"),
+            serial_number=keywords.text("$CYTSN") or keywords.text("CYTNUM"),
+            original_file=keywords.text("$FIL"),
             time_step=keywords.number("$TIMESTEP") or 1,
         )
         if unread > 0:

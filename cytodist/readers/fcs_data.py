@@ -11,6 +11,7 @@ from cytodist.errors import ReadError
 from cytodist.readers.fcs_text import Keywords
 
 BLOCK_BYTES = 16 * 2**20
+SIZES = {"F": (4,), "D": (8,), "I": range(1, 9), "A": range(1, 33)}
 
 
 class Parameter(NamedTuple):
@@ -33,8 +34,8 @@ def parameter(keywords: Keywords, number: int, is_time: bool) -> Parameter:
     """Read one parameter's keywords. Floats are already linear, and time is kept as stored."""
     kind = keywords.get(f"$P{number}DATATYPE", keywords.get("$DATATYPE", "")).upper()
     bits = keywords.whole(f"$P{number}B")
-    size = {"F": 4, "D": 8, "A": bits}.get(kind, -(-bits // 8))
-    if not {"F": bits == 32, "D": bits == 64, "I": 1 <= size <= 8, "A": 1 <= size <= 32}.get(kind):
+    size = bits if kind == "A" else -(-bits // 8)
+    if size not in SIZES.get(kind, ()) or (kind in ("F", "D") and bits % 8):
         raise ReadError(f"Its parameter {number} has type '{kind[:8]}' and {bits} bits, which FCS does not define.")
     amplifier = keywords.amplifier(number) if kind in "IA" and not is_time else None
     span = keywords.number(f"$P{number}R") or 0.0
@@ -74,7 +75,16 @@ def _runs(parameters: list[Parameter]) -> Iterator[tuple[int, int]]:
     return zip(starts, [*starts[1:], len(parameters)], strict=True)
 
 
+def _native(values: Array) -> Array:
+    if not values.dtype.isnative:  # NumPy swaps bytes in place far more slowly than it converts a block.
+        for block in np.array_split(values, 1 + values.size // 2**15):
+            block.view(np.float32)[:] = block.astype(np.float32)
+    return values.view(np.float32)
+
+
 def _linear(rows: Array, parameters: list[Parameter], order: str) -> Array:
+    if all(p.type == "F" and p.gain == 1 for p in parameters):
+        return _native(rows.view(f"{order}f4"))
     dtype = np.float32 if all(p.fits_float32 for p in parameters) else np.float64
     values, offset = np.empty((len(rows), len(parameters)), dtype), 0
     for start, stop in _runs(parameters):
@@ -99,7 +109,7 @@ def blocks(file: BinaryIO, start: int, events: int, parameters: list[Parameter],
     step = max(1, BLOCK_BYTES // max(width, 4 * len(parameters)))
     for first in range(0, events, step):
         file.seek(start + first * width)
-        rows = np.frombuffer(file.read(min(step, events - first) * width), np.uint8).reshape(-1, width)
+        rows = np.fromfile(file, np.uint8, min(step, events - first) * width).reshape(-1, width)
         with np.errstate(all="ignore"):
             values = _linear(rows, parameters, order)
         yield values

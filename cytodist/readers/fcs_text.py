@@ -1,11 +1,14 @@
 """The TEXT segment of an FCS data set."""
 
 import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 
 from cytodist.errors import ReadError
-from cytodist.readers.text import decode
+from cytodist.readers.text import WESTERN, decode
 from cytodist.sample import Spillover
 
 
@@ -19,24 +22,22 @@ class Keywords(dict[str, str]):
         A doubled delimiter inside a value stands for itself. Straight after a keyword it is an
         empty value, which the standard forbids and many instruments write.
         """
-        plain = bytearray(range(256))
-        plain[0] = plain[0x1F] = ord(" ")
-        plain[segment[0]] = 0x1F  # Any byte may be the delimiter, and some are not valid text.
-        tokens = decode(segment[1:].translate(plain)).split("\x1f")
-        keywords, at = cls(), 0
-        while at + 1 < len(tokens):
-            key, value = tokens[at], tokens[at + 1]
-            at += 2
-            while at + 1 < len(tokens) and not tokens[at]:
-                value += chr(segment[0]) + tokens[at + 1]
-                at += 2
-            keywords.setdefault(key.strip().upper(), value.strip())
-        return keywords
+        tokens = (text := segment.decode("latin-1"))[1:].split(text[0])
+        if "" in tokens[:-1]:
+            tokens = list(_rejoined(tokens, text[0]))
+        keys, values = tokens[0:-1:2], tokens[1::2]
+        padding = repeat(" \t\r\n\0")
+        return cls(
+            zip(map(str.upper, map(str.strip, keys[::-1], padding)), map(str.strip, values[::-1], padding), strict=True)
+        )
+
+    def text(self, key: str) -> str | None:
+        """Return a value that people read, decoded. Values are held byte for byte until then."""
+        return _decoded(self[key]) if self.get(key) else None
 
     def number(self, key: str) -> float | None:
         """Return a keyword's value if it is a finite number."""
-        numbers = _numbers([self.get(key, "").replace(",", ".")])
-        return numbers[0] if numbers else None
+        return _number(self.get(key, ""))
 
     def whole(self, key: str) -> int:
         """Return a keyword that the file cannot be read without, as a whole number."""
@@ -58,25 +59,53 @@ class Keywords(dict[str, str]):
     def spillover(self, names: list[str]) -> Spillover | None:
         """Return the spillover matrix, with parameter numbers turned into names. None if it does nothing."""
         text = next(filter(None, map(self.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "0")
-        count, *parts = (part.strip() for part in text.strip(", ").split(","))
-        n = int(count) if count.isdecimal() and len(count) < 5 else -1
-        if len(parts) == n:
-            return None
-        numbered = {str(number): name for number, name in enumerate(names, 1)}
-        channels = [part if part in names else numbered.get(part, part) for part in parts[: max(n, 0)]]
-        values = _numbers(parts[n:])
-        if n < 1 or len(values) != n * n:
-            return Spillover(channels=channels, matrix=[])
-        matrix = np.reshape(values, (n, n))
-        if np.abs(matrix - np.eye(n)).max() <= 1e-5 or not matrix.any():
-            return None
-        return Spillover(channels=channels, matrix=matrix.tolist())
+        return _spillover(_decoded(text), tuple(names))
+
+
+def _rejoined(tokens: list[str], delimiter: str) -> Iterator[str]:
+    at = 0
+    while at + 1 < len(tokens):
+        key, value = tokens[at], tokens[at + 1]
+        at += 2
+        while at + 1 < len(tokens) and not tokens[at]:
+            value += delimiter + tokens[at + 1]
+            at += 2
+        yield from (key, value)
+
+
+@lru_cache(maxsize=1024)
+def _decoded(value: str) -> str:
+    return decode(value.encode("latin-1"), WESTERN)
+
+
+@lru_cache(maxsize=32)
+def _spillover(text: str, names: tuple[str, ...]) -> Spillover | None:
+    """Parse a matrix once for all the files of an experiment."""
+    count, *parts = (part.strip() for part in text.strip(", ").split(","))
+    n = int(count) if count.isdecimal() and len(count) < 5 else -1
+    if len(parts) == n:
+        return None
+    numbered = {str(number): name for number, name in enumerate(names, 1)}
+    channels = [part if part in names else numbered.get(part, part) for part in parts[: max(n, 0)]]
+    values = _numbers(parts[n:])
+    if n < 1 or len(values) != n * n:
+        return Spillover(channels=channels, matrix=[])
+    matrix = np.reshape(values, (n, n))
+    if np.abs(matrix - np.eye(n)).max() <= 1e-5 or not matrix.any():
+        return None
+    return Spillover(channels=channels, matrix=matrix.tolist())
+
+
+@lru_cache(maxsize=1024)
+def _number(text: str) -> float | None:
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
 
 
 def _numbers(texts: list[str]) -> list[float]:
     """Return all the texts as finite numbers, or none of them."""
-    try:
-        numbers = [float(text) for text in texts]
-    except ValueError:
-        return []
-    return numbers if all(map(math.isfinite, numbers)) else []
+    numbers = [number for number in map(_number, texts) if number is not None]
+    return numbers if len(numbers) == len(texts) else []

@@ -61,7 +61,8 @@ def to_numbers(columns: list[pl.Series], lines: pl.Series, semicolons: bool) -> 
     if not all(cells.dtype == pl.String for cells in columns):
         texts = iter(to_numbers([cells for cells in columns if cells.dtype == pl.String], lines, semicolons))
         return [next(texts) if cells.dtype == pl.String else cells.cast(pl.Float64) for cells in columns]
-    numbers = [cells.cast(pl.Float64, strict=False) for cells in columns]
+    frame = pl.DataFrame({str(k): cells for k, cells in enumerate(columns)})
+    numbers = frame.cast(pl.Float64, strict=False).get_columns()
     odd = [cells for cells, found in zip(columns, numbers, strict=True) if found.null_count() > cells.null_count()]
     if not semicolons and not any(cells.str.contains(r"^\s*[-+−]?[\d.,]*\d").any() for cells in odd):
         return numbers

@@ -51,6 +51,10 @@ class Table:
         return ReadError(f"Line {self.lines[row]} has '{found}' in column '{self.names[column]}', not a number.")
 
 
+def _is_filled(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().ne("").fill_null(False) if cells.dtype == pl.String else cells.is_not_null()
+
+
 def _is_footer(cells: pl.DataFrame, row: int) -> bool:
     """Tell a total, or a note under the table, from its last row."""
     filled = [(k, text) for k, cell in enumerate(cells.row(row)) if cell is not None and (text := str(cell).strip())]
@@ -63,16 +67,16 @@ def _table(names: list[str], cells: pl.DataFrame, first_line: int, semicolons: b
     """Drop blank rows, a footer, and columns with neither name nor content."""
     names = [re.sub(r"\s+", " ", name.replace("\u200b", "")).strip() for name in names]
     names += [""] * (cells.width - len(names))
-    blank = pl.all_horizontal(pl.all().is_null())
-    if cells.width and all(dtype == pl.String for dtype in cells.dtypes):
-        blank = pl.all_horizontal(pl.all().str.contains(r"\S").not_().fill_null(True))
-    kept = ~cells.select(blank).to_series() if cells.width else pl.Series(dtype=pl.Boolean)
+    kept = pl.repeat(False, cells.height, eager=True)
+    for column in cells:
+        if not kept.all():
+            kept |= _is_filled(column)
     for row in kept.arg_true().tail(MOST_FOOTER_ROWS).reverse():
         if not _is_footer(cells, row):
             break
         kept[row] = False
     columns = [(name, column.filter(kept)) for name, column in zip(names, cells, strict=False)]
-    columns = [(n, c) for n, c in columns if n or c.cast(pl.String).str.contains(r"\S").any()]
+    columns = [(n, c) for n, c in columns if n or _is_filled(c).any()]
     return Table([name for name, _ in columns], [c for _, c in columns], kept.arg_true() + first_line, semicolons)
 
 

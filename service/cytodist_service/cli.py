@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that the others start quickly."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -138,6 +139,7 @@ def main() -> None:
     if platform.libc_ver()[0] == "glibc":  # Keep freed blocks for reuse: fresh pages cost more than the work on them.
         for option, size in ((M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 64 * 2**20)):
             ctypes.CDLL(None).mallopt(option, size)
+    gc.set_threshold(50_000)  # At the default, collections take a fifth of the start-up.
     try:
         app(prog_name="cytodist")
     except (CytodistError, OSError) as error:

@@ -6,7 +6,9 @@ import cytodist
 from cytodist import from_array
 from cytodist.errors import PreparationError
 from cytodist.example import fcs_bytes
+from cytodist.prepare import transforms
 from cytodist.readers.kinds import Column, kinds_of
+from cytodist.specs.prepare import Arcsinh
 from tests.samples import ALL_EVENTS, AS_IS, as_fcs, codes, cohort, floats, means, raw_fcs, read_bytes
 
 SPILL = {"$SPILLOVER": "2,A,B,1,0.1,0,1"}
@@ -230,3 +232,10 @@ def test_the_resolved_spec_gives_the_same_numbers(tmp_path, prepare):
     assert "auto" not in str(first.spec)
     again = cytodist.distances(samples, **{name: value for name, value in first.spec.items() if name != "samples"})
     assert (again.matrix == first.matrix).all()
+
+
+def test_arcsinh_agrees_with_numpy_at_every_scale(rng):
+    values = np.concatenate(
+        [[0.0], rng.normal(size=100_000), rng.normal(size=100_000) * 10 ** rng.uniform(-250, 250, 100_000)]
+    )
+    np.testing.assert_allclose(transforms.apply(Arcsinh(cofactor=5), values), np.arcsinh(values / 5), rtol=1e-15)

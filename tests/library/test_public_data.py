@@ -114,9 +114,11 @@ def gated_count(fcs, file, population):
 def test_gating_ml_counts(public):
     folder = public / "data/gating/gatingml_ref"
     table = rows(folder / "expected_counts.csv")
-    assert {row["gate"]: gated_count(folder / "data1.fcs", folder / row["xml"], row["gate"]) for row in table} == {
-        row["gate"]: int(row["expected_count"]) for row in table
-    }
+    for row in table:  # This one's truth file is named after its XML file, not its gate.
+        row["gate"] = row["gate"].replace("ParQuadRect", "ParRectangle1 ")
+    assert {
+        row["gate"]: gated_count(folder / "data1.fcs", folder / row["xml"], row["gate"].strip()) for row in table
+    } == {row["gate"]: int(row["expected_count"]) for row in table}
 
 
 @pytest.mark.parametrize("name", ["flowjo_line", "flowjo_diamond", "flowjo_mouse_68983"])
