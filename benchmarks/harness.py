@@ -5,7 +5,6 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
 import psutil
@@ -18,14 +17,13 @@ missed = []
 
 
 def timed(function, seconds=0.0):
-    """Return the value and the best time: of one run, or of as many as fit in `seconds` and two unless they are long."""
-    best, deadline = float("inf"), time.perf_counter() + seconds
-    for run in count():
-        start = time.perf_counter()
+    """Return the value and the best time: of one run, or of all that fit in `seconds` and two unless long."""
+    times = []
+    while not times or sum(times) < seconds or (len(times) == 1 and times[0] < 15 * seconds):
+        value, start = None, time.perf_counter()
         value = function()
-        best = min(best, time.perf_counter() - start)
-        if time.perf_counter() >= deadline and (run or best > 15 * seconds):
-            return value, best
+        times.append(time.perf_counter() - start)
+    return value, min(times)
 
 
 def duration(seconds):

@@ -83,7 +83,7 @@ def compared(metric, summarise):
 
 
 def fcs_race(paths, cofactor=150):
-    """Both read every file and then prepare each. The peer is told the channels and the cofactor, which cytodist works out."""
+    """Both read every file, then prepare each. The peer is told the channels and cofactor, which we work out."""
     columns = [k for k, channel in enumerate(cytodist.read(paths[0])[0].header.channels) if channel.kind == "marker"]
     return (
         lambda: prepared([cytodist.read(path)[0] for path in paths]),

@@ -11,7 +11,7 @@ from cytodist.errors import ReadError
 from cytodist.limits import Limits
 from cytodist.names import name_key
 from cytodist.notices import quoted
-from cytodist.readers.files import match_key, reading
+from cytodist.readers.files import reading
 from cytodist.readers.table import Table, read_table
 from cytodist.readers.unpack import unpacked
 from cytodist.sample import Metadata
@@ -84,13 +84,13 @@ def match_rows(
 ) -> tuple[dict[str, Metadata], list[UnmatchedRow]]:
     """Return the metadata for each sample id, and the rows that fit no sample or several different ones.
 
-    `named` gives the ids and hashes of the samples that a match key could mean.
+    `named` gives the ids and hashes of the samples that a cell could mean.
     """
     matched: dict[str, tuple[int, Metadata]] = {}
     unmatched = []
     for row in rows:
         samples: dict[str, str] = {}
-        for candidates in (named(match_key(key)) for key in row.keys):
+        for candidates in map(named, row.keys):
             samples = {id: candidates[id] for id in samples if id in candidates} or samples or candidates
         if len(set(samples.values())) != 1:
             reason = f"It fits {len(samples)} different samples." if samples else "No sample has this name."

@@ -56,7 +56,7 @@ def _apply_sheet(sheet: Path, entries: Sequence[Entry], engine: Engine) -> None:
     for place, entry in enumerate(entries):
         for name in (entry.name, entry.file):
             known[match_key(name)][str(place)] = str(place)
-    metadata, unmatched = match_rows(read_sheet(sheet, sheet.name, DEFAULT_LIMITS), known.__getitem__)
+    metadata, unmatched = match_rows(read_sheet(sheet, sheet.name, DEFAULT_LIMITS), lambda text: known[match_key(text)])
     for found, values in metadata.items():
         engine.set_metadata(entries[int(found)], values)
     if unmatched:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from cytodist.errors import InputError, ReadError
 from cytodist.limits import DEFAULT_LIMITS
+from cytodist.readers.files import match_key
 from cytodist.readers.sheet import match_rows, read_sheet
 from cytodist.readers.spillover import read_spillover
 from tests.samples import read_bytes
@@ -182,7 +183,7 @@ def test_a_sheet_keeps_codes_as_text_and_numbers_as_numbers(tmp_path):
 def test_sheet_rows_match_one_sample_or_are_reported(tmp_path):
     known = {"a": {"1": "x"}, "twice": {"2": "y", "3": "z"}}
     rows = sheet(tmp_path, "file;g\nC:\\runs\\A.FCS;1\ntwice;2\nnone;3\n")
-    matched, unmatched = match_rows(rows, lambda key: known.get(key, {}))
+    matched, unmatched = match_rows(rows, lambda key: known.get(match_key(key), {}))
     assert matched == {"1": {"g": 1}}
     assert [(row.line, row.key) for row in unmatched] == [(3, "twice"), (4, "none")]
     with pytest.raises(ReadError, match="Lines 2 and 3"):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from cytodist.limits import MOST_SIDE_FILE_BYTES
+from cytodist.readers.files import match_key
 from cytodist.readers.sheet import UnmatchedRow, match_rows, read_sheet
 from cytodist.specs.base import Spec
 from cytodist.store import changes
@@ -40,7 +41,13 @@ def _apply(project: Project, upload: Upload, query: SheetQuery) -> SheetReport:
     rows, index = read_sheet(upload.path, upload.file_name, project.limits), project.sample_index
     scope = set(query.model_dump(exclude_none=True).items())
     index.ensure()
-    metadata, unmatched = match_rows(rows, lambda key: {r.id: r.hash for r in index.find(scope | {("known_as", key)})})
+
+    def named(text: str) -> dict[str, str]:
+        alike = list(index.find(scope | {("known_as", match_key(text))}))
+        exact = [record for record in alike if text in (record.file, record.name, record.external_id)]
+        return {record.id: record.hash for record in exact or alike}
+
+    metadata, unmatched = match_rows(rows, named)
     others = (record for record in index.find(scope, newest_first=True) if record.id not in metadata)
     found = {
         "matched": changes.patch_samples(project, metadata),
