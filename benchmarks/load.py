@@ -43,10 +43,18 @@ def scaling(seed):
     require("two workers", seconds[0] / seconds[1] >= 1.8)
 
 
-def more_events(client, seed):
+def more_events(stack, client, seed):
     cohorts = [upload_cohort(client, seed, 8, events, 8) for events in (20_000, 200_000, 2_000_000)]
-    times = [timed(lambda ids=ids: client.distances(ids))[1] for ids in cohorts]
-    row("A default job on 8 samples of 20,000, 200,000 and 2,000,000 events", ", ".join(map(duration, times)))
+
+    def cold(ids):
+        stack.connection("cache").flushall()
+        return timed(lambda: client.distances(ids))[1]
+
+    times = [min(cold(ids) for _ in range(3)) for ids in cohorts]
+    row(
+        "The best of three cold default jobs on 8 samples of 20,000, 200,000 and 2,000,000 events",
+        ", ".join(map(duration, times)),
+    )
     require("ten times the events", max(times[1] / times[0], times[2] / times[1]) <= 11)
 
 
@@ -112,7 +120,7 @@ def run(seed):
     large_matrix(seed)
     scaling(seed)
     with serving() as (stack, client):
-        more_events(client, seed)
+        more_events(stack, client, seed)
         many_clients(stack, seed)
         many_samples(stack, client)
     large_file()

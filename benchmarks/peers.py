@@ -50,9 +50,12 @@ def all_pairs(function, items):
     )
 
 
-def prepare(file, columns=slice(None), cofactor=150):
+def prepare(file, columns=slice(None), cofactor=150, describe=False):
     """Choose channels, drop events that are not finite, compensate and transform."""
-    values = file.as_array(preprocess=False)[:, columns]
+    values = file.as_array(preprocess=False)
+    if describe:
+        file.described = values.mean(axis=0), values.min(axis=0), values.max(axis=0)
+    values = values[:, columns]
     if not (finite := np.isfinite(values).all(axis=1)).all():
         values = values[finite]
     if spill := file.text.get("spill"):

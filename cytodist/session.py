@@ -28,6 +28,8 @@ class Session:
     limits, cache = DEFAULT_LIMITS, Cache()
 
     def __init__(self, reference: Library | None = None) -> None:
+        if not isinstance(reference, Library | None):
+            raise InputError("Without a server, a reference is what build_reference or Library.load returns.")
         self.reference = reference
         self.samples: dict[str, Sample] = {}
         self.source: Result | None = None
@@ -77,8 +79,7 @@ class Session:
         return self.outputs[stage, task]
 
     def library(self) -> Library:
-        if not isinstance(self.reference, Library):
-            raise InputError("A reference is what cytodist.build_reference or Library.load returns.")
+        assert self.reference
         return self.reference
 
     def matrix(self) -> Floats:

@@ -2,29 +2,52 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
+from cytodist.arrays import Floats, Mask
 from cytodist.bundle import Bundle
+from cytodist.jit import vector_kernel
 from cytodist.metrics.pairs import Pairs
 from cytodist.specs.metrics import Correlation
 
 
-def centred(vectors: Floats, zeros: int) -> Floats:
-    """Take each row's mean off, as if it had that many more zeros. One column stands for them all."""
-    means = vectors.sum(axis=1, keepdims=True) / float(vectors.shape[1] + zeros)
-    found = np.hstack([vectors - means, -means * np.sqrt(float(zeros))]) if zeros else vectors - means
-    found[np.abs(found).max(axis=1) <= 1e-14 * np.abs(means[:, 0])] = 0  # All that is left is rounding.
+@vector_kernel
+def centred(vectors: Floats, zeros: float) -> Floats:
+    """Take each row's mean off, as if it had that many more zeros. A last column stands for them all."""
+    n, d = vectors.shape
+    found = np.empty((n, d + 1))
+    for i in range(n):
+        mean, varies = vectors[i].sum() / (d + zeros), False
+        for c in range(d):
+            found[i, c] = vectors[i, c] - mean
+            varies |= abs(vectors[i, c] - mean) > 1e-14 * abs(mean)
+        found[i, d] = -mean * np.sqrt(zeros)
+        if not varies and not zeros:  # All that is left is rounding.
+            found[i] = 0
     return found
+
+
+@vector_kernel
+def _normalise(vectors: Floats) -> Mask:
+    """Scale each row to length 1, and tell which are zero."""
+    is_zero = np.empty(len(vectors), np.bool_)
+    for i in range(len(vectors)):
+        row, size, squares = vectors[i], 1e-300, 0.0
+        for c in range(len(row)):
+            size += abs(row[c])
+        for c in range(len(row)):
+            row[c] /= size
+        for c in range(len(row)):
+            squares += row[c] * row[c]
+        is_zero[i] = squares == 0
+        row *= 1 / np.sqrt(squares) if squares else 0
+    return is_zero
 
 
 def cosine_distances(pairs: Pairs, vectors: Floats) -> Floats:
     """Return one minus each pair's cosine, as half the squared distance between directions, which is exact near 0."""
-    largest = np.abs(vectors).max(axis=1, keepdims=True)
-    flat = largest[:, 0] == 0
-    directions = vectors / np.where(largest > 0, largest, 1)
-    directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1)
-    values = np.minimum(pairs.apart(directions, 2) ** 2 / 2, 2)
+    flat = _normalise(vectors)
+    values = np.minimum(pairs.apart(vectors, 2) ** 2 / 2, 2)
     return np.where(flat[pairs.firsts] | flat[pairs.seconds], np.nan, values) if flat.any() else values
 
 
 def compare(spec: Correlation, pairs: Pairs) -> Bundle:
-    return {"values": cosine_distances(pairs, centred(pairs.vectors, pairs.empty_bins))}
+    return {"values": cosine_distances(pairs, centred(pairs.vectors, float(pairs.empty_bins)))}

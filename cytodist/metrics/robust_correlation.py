@@ -57,7 +57,8 @@ def compare(spec: RobustCorrelation, pairs: Pairs) -> Bundle:
     if np.isnan(pairs.vectors).all(axis=0).any():
         raise MeasureError("No sample has both of some two channels, so their second moment is unknown.")
     low, sparse, rank = pursue(pairs.vectors)
-    zeros = pairs.empty_bins
+    zeros, low = float(pairs.empty_bins), np.ascontiguousarray(low)
+    sparse = np.ascontiguousarray(sparse)
     if spec.centering == "joint":
         joined = centred(np.hstack([low, spec.gamma * sparse]), 2 * zeros)
     else:

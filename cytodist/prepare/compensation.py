@@ -65,6 +65,10 @@ def _unmixing(panel: Panel, spillover: Spillover | Matrix, used: set[int], trans
     return Unmixing(columns=columns, matrix=matrix.tolist())
 
 
+def _content(spillover: Spillover | Matrix) -> tuple[Any, ...]:
+    return *spillover.channels, *map(tuple, spillover.matrix)
+
+
 class Compensator:
     """Finds each sample's unmixing, and sums up what was done."""
 
@@ -72,7 +76,7 @@ class Compensator:
         self.asked = spec.compensation if isinstance(spec.compensation, str) else _as_matrix(spec.compensation)
         self.scales = scales
         self.known: dict[Any, Unmixing | None] = {}
-        self.applied: dict[str, Matrix] = {}
+        self.applied: dict[Any, Spillover | Matrix] = {}
         self.skipped: list[str] = []
         self.lacking: list[str] = []
 
@@ -83,7 +87,7 @@ class Compensator:
         result = None
         if spillover and not (own and is_done):
             done = self.scales.transformed_columns[k]
-            key = id(panel), repr(spillover.channels), repr(spillover.matrix), frozenset(used), frozenset(done)
+            key = id(panel), _content(spillover), frozenset(used), frozenset(done)
             if key not in self.known:
                 panel.sample = name
                 self.known[key] = _unmixing(panel, spillover, used, done)
@@ -91,7 +95,7 @@ class Compensator:
         if result is None:
             (self.skipped if spillover else self.lacking).append(name)
         elif spillover:
-            self.applied[repr(spillover)] = Matrix.model_construct(channels=spillover.channels, matrix=spillover.matrix)
+            self.applied[_content(spillover)] = spillover
         return result
 
     def resolved(self) -> object:
@@ -99,7 +103,7 @@ class Compensator:
         if not self.applied:
             return "none"
         if isinstance(self.asked, Matrix) or (len(self.applied) == 1 and not self.skipped + self.lacking):
-            return next(iter(self.applied.values()))
+            return Matrix.model_construct(**dict(next(iter(self.applied.values()))))
         return "file"
 
     def warnings(self) -> list[Notice]:

@@ -41,7 +41,7 @@ def signals(header: Header) -> list[Channel]:
 
 
 def _named_mass(header: Header) -> bool:
-    return is_mass([(c.name, c.marker) for c in signals(header)]) or bool(
+    return is_mass(tuple((c.name, c.marker) for c in signals(header))) or bool(
         _MASS_INSTRUMENT.search(header.instrument or "")
     )
 

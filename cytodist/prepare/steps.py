@@ -1,5 +1,6 @@
 """Carry out one sample's resolved preparation."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -60,15 +61,17 @@ def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
     return out, finite
 
 
-def _mixing(outputs: list[int], unmixing: Unmixing | None) -> tuple[Ints, Floats | None]:
+@lru_cache(maxsize=16)
+def _mixing(
+    outputs: tuple[int, ...], spilled: tuple[int, ...], spillover: tuple[tuple[float, ...], ...]
+) -> tuple[Ints, Floats | None]:
     """Return the columns to read, and the matrix that turns them into the compensated outputs."""
-    if unmixing is None:
+    if not spilled:
         return np.array(outputs), None
-    read = list(dict.fromkeys(outputs + unmixing.columns))
-    spilled = [read.index(column) for column in unmixing.columns]
-    matrix = np.eye(len(read))
-    matrix[np.ix_(spilled, spilled)] = np.linalg.inv(unmixing.matrix)
-    return np.array(read), matrix[:, [read.index(column) for column in outputs]]
+    read = list(dict.fromkeys(outputs + spilled))
+    places, matrix = [read.index(column) for column in spilled], np.eye(len(read))
+    matrix[np.ix_(places, places)] = np.linalg.inv(spillover)
+    return np.array(read), matrix.take([read.index(column) for column in outputs], axis=1)
 
 
 def transformed(points: Floats, chosen: list[Transform], out: Floats) -> Floats:
@@ -96,7 +99,9 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
     total, d = len(events.values), len(steps.columns)
     stand_in = next(column for column in steps.columns if column is not None)
     gated = steps.gate.columns if steps.gate else {}
-    read, mixing = _mixing([stand_in if c is None else c for c in steps.columns] + [*gated.values()], steps.unmixing)
+    outputs = *(stand_in if column is None else column for column in steps.columns), *gated.values()
+    spilled, spillover = (steps.unmixing.columns, steps.unmixing.matrix) if steps.unmixing else ([], [])
+    read, mixing = _mixing(outputs, tuple(spilled), tuple(map(tuple, spillover)))
     gating = Gating(steps.gate, events, gate_files) if steps.gate else None
     points, weights, keys = np.empty((total, d)), np.ones(total), np.empty(total, np.uint64)
     count = dropped = 0

@@ -12,7 +12,7 @@ from cytodist.jit import at, kernel
 from cytodist.limits import LARGEST_VALUE, Limits
 from cytodist.names import metal
 from cytodist.notices import Notice
-from cytodist.readers.kinds import Column, kinds_of
+from cytodist.readers.kinds import kinds_of
 from cytodist.sample import Channel, Header, Profile
 
 PROFILED_EVENTS = 1024
@@ -105,24 +105,29 @@ def _describe(channel: Channel, totals: list[float], spread: list[float]) -> Non
         channel.profile = Profile(lowest, highest, bottom, dim, bright, top, bool(whole), *shares)
 
 
+def _stride(events: int) -> int:
+    """Return the step between profiled events: a quarter of them are, but no fewer than 256 and no more than 1,024."""
+    return max(min(4, events // 256), -(-events // PROFILED_EVENTS), 1)
+
+
 def complete(draft: Draft, keep: Callable[[Array], object]) -> Header:
     """Pass each block to `keep`, and fill in the channels' kinds, means and profiles on the way."""
     header, channels = draft.header, draft.header.channels
     totals = np.array([0, 0, np.inf, -np.inf])[:, None].repeat(len(channels), axis=1)
     weights = np.empty(0) if draft.weights is None else draft.weights / draft.weights.max()
-    stride, start, picked = -(-header.events // PROFILED_EVENTS), 0, []
+    stride, start, picked = _stride(header.events), 0, []
     for block in draft.blocks:
         block.flags.writeable = False
         keep(block)
         _tally(block, weights[start : start + len(block)], totals)
         picked.append(block[-start % stride :: stride].T.copy())
         start += len(block)
-    ordered = np.concatenate(picked, axis=1)
+    ordered = picked[0] if len(picked) == 1 else np.concatenate(picked, axis=1)
     ordered.sort()
-    kinds = kinds_of(tuple(Column(c.name, c.marker, c.log_floor is not None) for c in channels))
-    for channel, kind, *numbers in zip(channels, kinds, totals.T.tolist(), _spread(ordered).tolist(), strict=True):
+    kinds = kinds_of(tuple((c.name, c.marker, c.log_floor is not None) for c in channels))
+    for channel, kind, own, spread in zip(channels, kinds, totals.T.tolist(), _spread(ordered).tolist(), strict=True):
         channel.kind = kind if channel.kind == "marker" else channel.kind
-        _describe(channel, *numbers)
+        _describe(channel, own, spread)
     header.weighted = draft.weights is not None
     if draft.weights is None and totals[1].min() < header.events:
         message = "Some events have a missing or infinite value. Jobs drop those where they use that channel."

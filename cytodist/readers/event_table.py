@@ -88,7 +88,7 @@ def read_event_table(
     if not values:
         raise ReadError("It is not an FCS file, and as a table it has no column of numbers.")
     channels = [_channel(table, k, column) for k, column in values.items()]
-    events = pl.DataFrame({str(k): column for k, column in values.items()}).to_numpy(order="c")
+    events = pl.DataFrame([table.numbers[k].alias(str(k)) for k in values]).to_numpy(order="c")
     weights = _values(table, weighing[0]) if weighing else None
     if ids:
         limits.check("max_samples", table.columns[ids[0]].n_unique(), "It has {} samples")

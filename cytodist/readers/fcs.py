@@ -3,14 +3,15 @@
 import io
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from functools import cache, lru_cache
+from typing import Any, BinaryIO
 
 from cytodist.errors import ReadError
 from cytodist.limits import Limits
 from cytodist.names import name_key
 from cytodist.notices import Notice
 from cytodist.readers.draft import Draft, check_shape
-from cytodist.readers.fcs_data import blocks, byte_order, parameter
+from cytodist.readers.fcs_data import Parameter, blocks, byte_order, parameter
 from cytodist.readers.fcs_text import Keywords
 from cytodist.sample import Channel, Header
 
@@ -19,6 +20,21 @@ HEADER_BYTES = 58
 MOST_TEXT_BYTES = 32 * 2**20
 Span = tuple[int, int]
 """A segment's first and last byte, counted from the start of its data set."""
+
+
+@cache
+def _keys(number: int) -> tuple[str, ...]:
+    return "$DATATYPE", *(f"$P{number}{suffix}" for suffix in ("DATATYPE", *"NSBREGV"))
+
+
+@lru_cache(maxsize=1024)
+def _column(number: int, *values: str | None) -> tuple[Parameter, tuple[Any, ...]]:
+    """Return how a column is stored, and its channel's fields. The files of an experiment share these."""
+    keywords = Keywords({key: value for key, value in zip(_keys(number), values, strict=True) if value is not None})
+    marker, voltage = keywords.text(f"$P{number}S"), keywords.number(f"$P{number}V")
+    name = keywords.text(f"$P{number}N") or marker or f"P{number}"
+    stored = parameter(keywords, number, name_key(name) in ("time", "hdr t"))
+    return stored, (name, marker, "marker", None, voltage, stored.amplifier[1] if stored.amplifier else None)
 
 
 class _DataSet:
@@ -84,23 +100,14 @@ class _DataSet:
         if keywords.get("$MODE", "L").upper() != "L":
             raise ReadError("It holds histograms, not events ($MODE is not L). Export it in list mode.")
         check_shape(1, keywords.whole("$PAR"), limits)
-        numbers = range(1, keywords.whole("$PAR") + 1)
-        names = [keywords.text(f"$P{n}N") or keywords.text(f"$P{n}S") or f"P{n}" for n in numbers]
-        parameters = [parameter(keywords, n, name_key(names[n - 1]) in ("time", "hdr t")) for n in numbers]
+        columns = [_column(n, *map(keywords.get, _keys(n))) for n in range(1, keywords.whole("$PAR") + 1)]
+        parameters = [stored for stored, _ in columns]
         start, events, unread = self.locate(sum(p.size for p in parameters))
-        channels = [
-            Channel(
-                name=name,
-                marker=keywords.text(f"$P{n}S"),
-                voltage=keywords.number(f"$P{n}V"),
-                log_floor=p.amplifier[1] if p.amplifier else None,
-            )
-            for n, name, p in zip(numbers, names, parameters, strict=True)
-        ]
+        channels = [Channel(*fields) for _, fields in columns]
         header = Header(
             events=events,
             channels=channels,
-            spillover=keywords.spillover(names),
+            spillover=keywords.spillover([channel.name for channel in channels]),
             instrument=keywords.text("$CYT"),
             serial_number=keywords.text("$CYTSN") or keywords.text("CYTNUM"),
             original_file=keywords.text("$FIL"),

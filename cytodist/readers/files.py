@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 from cytodist.arrays import Array
 from cytodist.errors import InputError
-from cytodist.limits import DEFAULT_LIMITS, Limits
+from cytodist.limits import DEFAULT_LIMITS, MOST_SIDE_FILE_BYTES, Limits
 from cytodist.readers.array import read_array, read_json
 from cytodist.readers.draft import Draft, complete
 from cytodist.readers.fcs import SIGNATURE, read_fcs
-from cytodist.readers.unpack import unpacked
+from cytodist.readers.unpack import table_bytes, unpacked
 from cytodist.sample import Events, Metadata, Sample
 
 EXTENSION = re.compile(r"\.(fcs|lmd|mqd|csv|tsv|txt|xlsx|parquet|json)(\.gz)?$|\.gz$", re.IGNORECASE)
@@ -55,13 +55,13 @@ def drafts(
     if SIGNATURE.match(start):
         yield from read_fcs(file, limits)
     elif start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        draft = read_json(file.read(), limits)
+        draft = read_json(file.read(MOST_SIDE_FILE_BYTES + 1), limits)
         yield replace(draft, name=name or draft.name)
     else:  # Polars is slow to import and starts threads, so it is loaded only for a table.
         from cytodist.readers.event_table import read_event_table
         from cytodist.readers.table import read_table
 
-        yield from read_event_table(read_table(file.read(), limits), sample_column, weight_column, limits)
+        yield from read_event_table(read_table(table_bytes(file, limits), limits), sample_column, weight_column, limits)
 
 
 def sample_name(draft: Draft, index: int, name: str) -> str:

@@ -46,7 +46,8 @@ _PULSE = re.compile(r"(.+?)((?: (?:a|area|h|height|peak|int|(?:lin|log)[ah]?))*)
 _DETECTOR = re.compile(r"(uv|v|b|yg|r|\d{3} ?ch) ?\d{1,2}( [ah])?")
 
 
-def is_mass(columns: list[tuple[str, str | None]]) -> bool:
+@lru_cache(maxsize=64)
+def is_mass(columns: tuple[tuple[str, str | None], ...]) -> bool:
     """Tell whether columns, as names and markers, are a mass cytometer's."""
     return 2 * sum(bool(metal(name) or metal(marker or "")) for name, marker in columns) >= max(len(columns), 1)
 
@@ -97,8 +98,9 @@ def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
 
 
 @lru_cache(maxsize=64)
-def kinds_of(columns: tuple[Column, ...]) -> tuple[Kind, ...]:
-    """Return the kind of each column of one file."""
+def kinds_of(fields: tuple[tuple[str, str | None, bool], ...]) -> tuple[Kind, ...]:
+    """Return the kind of each column of one file, from the fields of a `Column`."""
+    columns = [Column(*column) for column in fields]
     kinds = [_match(_BY_NAME, column.name) for column in columns]
     for index, column in enumerate(columns):
         by_marker = _match(_BY_NAME, column.marker or "")
@@ -106,10 +108,11 @@ def kinds_of(columns: tuple[Column, ...]) -> tuple[Kind, ...]:
             kinds[index] = by_marker
     rest = [index for index, kind in enumerate(kinds) if kind == "marker"]
     signals = [columns[index] for index in rest]
-    classify = _mass_kinds if is_mass([column[:2] for column in signals]) else _fluorescence_kinds
+    has_metals = is_mass(tuple(column[:2] for column in signals))
+    classify = _mass_kinds if has_metals else _fluorescence_kinds
     for index, kind in zip(rest, classify(signals), strict=True):
         kinds[index] = kind
-    if not is_mass([column[:2] for column in signals]):  # A mass cytometry table may have lost its metals.
+    if not has_metals:  # A mass cytometry table may have lost its metals.
         labels = [_match(_BY_MASS_LABEL, column.name) for column in columns]
         if "dna" in labels and any(re.search(r"(event|cell) ?length|dna ?2", name_key(c.name)) for c in columns):
             kinds = [label if kind == "marker" else kind for kind, label in zip(kinds, labels, strict=True)]

@@ -24,8 +24,8 @@ def first_rows(text: str, delimiter: str) -> list[list[str]]:
 
 def find_delimiter(text: str) -> str:
     """Return the delimiter that splits most lines alike. Commas come late, since they may be decimal."""
-    widths = {}
-    for delimiter in "\t;,| ":
+    widths = dict.fromkeys("\t;,", 0.0)
+    for delimiter in filter(text.__contains__, "\t;,| "):
         rows = [row for row in first_rows(text, delimiter) if row] or [[]]
         width, count = Counter(map(len, rows)).most_common(1)[0]
         names = any(len(row) >= max(width - 1, 2) and not all(map(_is_number, row)) for row in rows)
@@ -46,7 +46,7 @@ def is_word(cell: str) -> bool:
 
 def find_header(rows: list[list[str]]) -> int:
     """Return the index of the row that names the columns, passing over titles and notes."""
-    filled = [(index, row) for index, row in enumerate(rows) if any(cell.strip() for cell in row)]
+    filled = [(index, row) for index, row in enumerate(rows) if "".join(row).strip()]
     if not filled:
         raise ReadError("It is empty.")
     body = [row for _, row in filled[-min(20, (len(filled) + 1) // 2) :]]

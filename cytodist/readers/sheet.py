@@ -13,7 +13,7 @@ from cytodist.names import name_key
 from cytodist.notices import quoted
 from cytodist.readers.files import reading
 from cytodist.readers.table import Table, read_table
-from cytodist.readers.unpack import unpacked
+from cytodist.readers.unpack import table_bytes, unpacked
 from cytodist.sample import Metadata
 
 KEY_COLUMNS = (
@@ -74,7 +74,7 @@ def _rows(table: Table) -> list[Row]:
 def read_sheet(path: Path, name: str | None, limits: Limits) -> list[Row]:
     """Read a sheet's rows. Every column but those that name the sample is metadata."""
     with reading(name or "the sample sheet"), unpacked(path, limits) as file:
-        table = read_table(file.read(), limits)
+        table = read_table(table_bytes(file, limits), limits)
         limits.check("max_samples", len(table.lines), "It has {} rows")
         return _rows(table)
 

@@ -82,9 +82,10 @@ def _table(names: list[str], cells: pl.DataFrame, first_line: int, semicolons: b
 
 def _has_row_names(names: list[str], body: list[list[str]]) -> bool:
     """Tell whether each row starts with a name that the header leaves out, as R's write.table does."""
-    one_more = all(len(row) == len(names) + 1 and row[-1].strip() for row in body[:-1])
+    if not all(len(row) == len(names) + 1 and row[-1].strip() for row in body[:-1]):
+        return False
     firsts = {row[0] for row in body}
-    return one_more and len(firsts) == len(body) > 1 and not any(re.search(r"\d[.,]\d", first) for first in firsts)
+    return len(firsts) == len(body) > 1 and not any(re.search(r"\d[.,]\d", first) for first in firsts)
 
 
 def _delimited(data: bytes, limits: Limits) -> Table:

@@ -1,6 +1,7 @@
 """Open a file whether or not it is gzipped, within the size limit."""
 
 import gzip
+import io
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -29,3 +30,11 @@ def unpacked(path: Path, limits: Limits, scratch: Path | None = None) -> Iterato
                 raise ReadError("Its gzip data is truncated or damaged. Copy it again.") from None
             plain.seek(0)
             yield plain
+
+
+def table_bytes(file: BinaryIO, limits: Limits) -> bytes:
+    """Read a table whole, unless parsing it would take too much memory."""
+    size = file.seek(0, io.SEEK_END)
+    limits.check("max_memory_bytes", 6 * size, "It is not FCS, and as a table it would need about {} bytes")
+    file.seek(0)
+    return file.read()

@@ -64,7 +64,8 @@ def pooled(parts: Iterable[Bundle], room: int, equal: bool) -> Pool:
         boxes.append(part["box"])
         sizes.append(len(points))
     assert cloud
-    weights = np.ldexp(cloud.weights[:end], -np.frexp(cloud.weights[:end].max())[1])
+    weights = cloud.weights[:end]
+    np.ldexp(weights, -np.frexp(weights.max())[1], out=weights)
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     corners = np.concatenate(boxes)
     return Pool(Cloud(cloud.points[:end], weights, cloud.keys[:end]), owners, corners.min(0), corners.max(0))
