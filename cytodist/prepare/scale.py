@@ -24,12 +24,13 @@ its job; alone, an open one is taken as it is and a doubtful one is refused."""
 Family = Literal["mass", "spectral", "log-amplified", "digital"]
 
 _MASS_INSTRUMENT = re.compile(r"cytof(?!l)|dvs|helios|fluidigm", re.IGNORECASE)
+_AUTOFLUORESCENCE = re.compile(r"AF([-.]\d+)?[-.]A")
 _SPECTRAL_INSTRUMENT = re.compile(r"aurora|northern ?lights|\bNL-|id7000|sp6800|sa3800|discover|mosaic", re.IGNORECASE)
 
 
 def reach(profile: Profile) -> float:
     """Return how far a channel's values go. Display scales keep long negative tails, so those do not count."""
-    return max(profile.highest, -profile.dim)
+    return profile.highest if profile.highest > -profile.dim else -profile.dim
 
 
 def signals(header: Header) -> list[Channel]:
@@ -94,16 +95,12 @@ def scale_of(header: Header) -> Scale:
     return "display" if top > DIM_TOP and median(p.dim for p in profiles) > SMALL else "open"
 
 
-def transformed_among_linear(header: Header) -> set[int]:
+def transformed_among_linear(header: Header, top: float, family: Family) -> set[int]:
     """Return the fluorescence columns of a linear sample that have been transformed already.
 
-    Next to intensities in the thousands, detector noise alone passes 16. Ion counts have no such noise.
+    Next to a `top` intensity in the thousands, detector noise alone passes 16. Ion counts have no such noise.
     """
-    if (
-        header.events < FEW_EVENTS
-        or max(reach(c.profile) for c in signals(header)) <= 2000
-        or family_of(header) == "mass"
-    ):
+    if header.events < FEW_EVENTS or top <= 2000 or family == "mass":
         return set()
     return {
         column
@@ -127,7 +124,7 @@ def family_of(header: Header) -> Family:
         return "mass"
     if not header.instrument and piled_floor(header):
         return "log-amplified"
-    unmixed = any(re.fullmatch(r"AF(-\d+)?[-.]A", other.name) for other in header.channels)
+    unmixed = any(_AUTOFLUORESCENCE.fullmatch(c.name) for c in header.channels if c.kind == "instrument")
     return "spectral" if unmixed or _SPECTRAL_INSTRUMENT.search(header.instrument or "") else "digital"
 
 

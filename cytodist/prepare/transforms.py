@@ -48,7 +48,7 @@ class Scales:
 
     @cached_property
     def transformed_columns(self) -> list[set[int]]:
-        return [scale.transformed_among_linear(header) for header in self.headers]
+        return list(map(scale.transformed_among_linear, self.headers, self._tops, self.families))
 
     @cached_property
     def _tops(self) -> list[float]:
