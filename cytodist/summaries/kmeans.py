@@ -20,7 +20,7 @@ def partition(spec: KMeans, pool: Pool) -> tuple[Bundle, Ints]:
     points, weights, _ = pool.cloud
     _, start = grow(points, weights, spec.bins, by_level=False)
     mass, means, _ = group_moments(points, weights, start, int(start.max()) + 1)
-    middle, unit = mass @ means / mass.sum(), (pool.high - pool.low).max() or 1.0
+    middle, unit = np.clip(mass @ means / mass.sum(), pool.low, pool.high), (pool.high - pool.low).max() or 1.0
     lloyd = Lloyd(len(means), init=(means - middle) / unit, n_init=1, max_iter=MOST_ROUNDS, copy_x=False)
     with warnings.catch_warnings(action="ignore"):  # It warns of bins that end up empty, which are dropped below.
         lloyd.fit(((points - middle) / unit).astype(np.float32), sample_weight=weights)

@@ -200,3 +200,11 @@ def test_a_common_depth_makes_entropies_comparable(rng):
     assert np.ptp(uneven.diversity[0]["values"]) > 0.4 and "uneven_event_counts" in codes(uneven)
     assert np.ptp(even.diversity[0]["values"]) < 0.2 and "uneven_event_counts" not in codes(even)
     assert even.spec["depth"] == 200
+
+
+def test_kmeans_on_a_huge_constant(rng):
+    samples = [from_array([value] * 3, weights=rng.random(3)) for value in rng.normal(size=20) * 1e140]
+    summary, values = {"type": "kmeans", "scope": "per_sample"}, np.array([s.events.values[0, 0] for s in samples])
+    assert cytodist.distances(samples, prepare=AS_IS, summary=summary).matrix[0] == pytest.approx(
+        abs(values - values[0])
+    )
