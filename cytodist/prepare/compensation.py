@@ -1,5 +1,6 @@
 """Decide which spillover matrix a sample needs, if any. No sample is compensated twice."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -34,16 +35,18 @@ def _as_matrix(given: Matrix | MatrixTable) -> Matrix:
         return Matrix.model_construct(**read_spillover(given.table.encode(errors="replace")).model_dump())
 
 
-def _column(panel: Panel, name: str) -> int | None:
+def _columns(panel: Panel, names: list[str]) -> list[int | None]:
     """Prefer the file's own spelling, and a compensated twin to that."""
-    same = [k for k, channel in enumerate(panel.channels) if name_key(channel.name) == name_key(name)]
-    same.sort(key=lambda k: (not is_compensated(panel.channels[k].name), panel.channels[k].name != name))
-    return same[0] if same else panel.find(name)
+    alike = defaultdict(list)
+    for k, channel in enumerate(panel.channels):
+        alike[name_key(channel.name)].append((not is_compensated(channel.name), channel.name, k))
+    ranked = ([(raw, own != name, k) for raw, own, k in alike[name_key(name)]] for name in names)
+    return [min(found)[2] if found else panel.find(name) for name, found in zip(names, ranked, strict=True)]
 
 
 def _unmixing(panel: Panel, spillover: Spillover | Matrix, used: set[int], transformed: set[int]) -> Unmixing | None:
     """Match a matrix to a sample's columns. None if it is applied already, or touches none of those used."""
-    found = [_column(panel, name) for name in spillover.channels]
+    found = _columns(panel, spillover.channels)
     columns = [column for column in found if column is not None]
     compensated = any(is_compensated(panel.channels[column].name) for column in columns or used)
     if compensated or (columns and (not used & set(columns) or 2 * len(transformed & set(columns)) >= len(columns))):

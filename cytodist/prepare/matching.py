@@ -17,6 +17,9 @@ class Panel:
         by_marker = {marker_key(old): new for old, new in aliases.items() if marker_key(old)}
         self.sample, self.channels = sample, channels
         self.names = [by_name.get(name_key(channel.name), channel.name) for channel in channels]
+        self._named: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            self._named.setdefault(name_key(name), []).append(column)
         self.markers: list[str | None] = []
         for channel, name in zip(channels, self.names, strict=True):
             labelled = channel.marker and name_key(channel.marker) != name_key(channel.name)
@@ -34,8 +37,8 @@ class Panel:
         return columns[0] if columns else None
 
     def by_name(self, label: str) -> int | None:
-        key = name_key(label)
-        return self._one(label, [k for k, name in enumerate(self.names) if name_key(name) == key])
+        columns = self._named.get(name_key(label), [])
+        return columns[0] if len(columns) == 1 else self._one(label, columns)
 
     def by_marker(self, label: str) -> int | None:
         key = marker_key(label)

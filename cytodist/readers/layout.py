@@ -14,10 +14,10 @@ MISSING = ["", "na", "nan", "n/a", "#n/a", "null", "none"]
 _NUMBER = re.compile(r"[-+−]?([\d.,'’\s]*\d[.,]?(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 
 
-def first_rows(text: str, delimiter: str) -> list[list[str]]:
+def first_rows(text: str, delimiter: str, count: int = FIRST_ROWS) -> list[list[str]]:
     """Split the first lines into cells."""
     try:
-        return list(islice(csv.reader(io.StringIO(text), delimiter=delimiter), FIRST_ROWS))
+        return list(islice(csv.reader(io.StringIO(text), delimiter=delimiter), count))
     except csv.Error as error:
         raise ReadError(f"It is not an FCS file, and as a table it cannot be split into cells: {error}.") from None
 
@@ -26,7 +26,7 @@ def find_delimiter(text: str) -> str:
     """Return the delimiter that splits most lines alike. Commas come late, since they may be decimal."""
     widths = dict.fromkeys("\t;,", 0.0)
     for delimiter in filter(text.__contains__, "\t;,| "):
-        rows = [row for row in first_rows(text, delimiter) if row] or [[]]
+        rows = [row for row in first_rows(text, delimiter, 200) if row] or [[]]
         width, count = Counter(map(len, rows)).most_common(1)[0]
         names = any(len(row) >= max(width - 1, 2) and not all(map(_is_number, row)) for row in rows)
         widths[delimiter] = sum(len(row) > 1 for row in rows) / len(rows) if names else 0

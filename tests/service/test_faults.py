@@ -159,8 +159,12 @@ def test_a_full_disk_refuses_uploads_and_holds_jobs(stack, bodies, undisturbed):
         pytest.skip("cannot mount a small disk")
     try:
         run = Run(stack.start(), bodies)
-        while not stack.logged("the disk is full; the job waits"):
+
+        def is_full():
             subprocess.run(f"cat /dev/zero >> {stack.data}/filler", shell=True, stderr=subprocess.DEVNULL)
+            return stack.logged("the disk is full; the job waits")
+
+        eventually(is_full)
         reply = run.client.http.post("/v1/samples", content=as_fcs(next(cohort(9, 1, 50_000, 6))))
         assert (reply.status_code, reply.json()["code"]) == (507, "disk_full")
         (stack.data / "filler").unlink()

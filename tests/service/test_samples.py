@@ -21,6 +21,10 @@ def stored(served, client):
     return sorted(path.suffix for path in project.glob("samples/*/*/*"))
 
 
+def unfinished(served):
+    return set((served.data / "tmp").rglob("*"))
+
+
 def test_three_ways_to_upload(client, study):
     data = (study / "healthy_1.fcs").read_bytes()
     [by_form] = client.upload(study / "healthy_1.fcs", {"site": 3}, external_id="L-1")
@@ -53,18 +57,20 @@ def test_data_goes_with_its_last_record_and_so_does_its_cache(served, client):
 
 
 def test_one_bad_file_stores_nothing(served, client):
-    good = as_fcs(next(cohort(0, 1, 50, 2)))
+    good, before = as_fcs(next(cohort(0, 1, 50, 2))), unfinished(served)
     with pytest.raises(ServiceError, match=r"'s1\.fcs'.*truncated"):
         upload(client, [good, good[:-1]])
-    assert list(client.samples()) == stored(served, client) == list((served.data / "tmp").iterdir()) == []
+    assert list(client.samples()) == stored(served, client) == []
+    assert unfinished(served) <= before
 
 
 def test_a_client_that_drops_mid_upload_leaves_nothing(served, client):
     head = f"POST /v1/samples HTTP/1.1\r\nHost: x\r\nAuthorization: {client.http.headers['authorization']}\r\n"
+    before = unfinished(served)
     with socket.create_connection(("127.0.0.1", served.port)) as connection:
         connection.sendall(f"{head}Content-Length: 9999999\r\n\r\nA,B\n".encode() + b"1,2\n" * 2**21)
-        eventually(lambda: list((served.data / "tmp").glob("*/*")))
-    eventually(lambda: not list((served.data / "tmp").iterdir()))
+        eventually(lambda: len(unfinished(served) - before) >= 2)
+    eventually(lambda: unfinished(served) <= before)
     assert list(client.samples()) == []
 
 
