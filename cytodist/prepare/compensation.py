@@ -77,7 +77,7 @@ class Compensator:
 
     def __init__(self, spec: Prepare, scales: Scales) -> None:
         self.asked = spec.compensation if isinstance(spec.compensation, str) else _as_matrix(spec.compensation)
-        self.scales = scales
+        self.scales, self.has_linear = scales, "linear" in scales.each
         self.known: dict[Any, Unmixing | None] = {}
         self.applied: dict[Any, Spillover | Matrix] = {}
         self.skipped: list[str] = []
@@ -86,7 +86,7 @@ class Compensator:
     def unmixing(self, k: int, panel: Panel, used: set[int]) -> Unmixing | None:
         name, own, found = self.scales.names[k], self.scales.headers[k].spillover, self.scales.each[k]
         spillover = self.asked if isinstance(self.asked, Matrix) else None if self.asked == "none" else own
-        is_done = found in ("small", "display") or (found != "linear" and "linear" not in self.scales.each)
+        is_done = found in ("small", "display") or not self.has_linear
         result = None
         if spillover and not (own and is_done):
             done = self.scales.transformed_columns[k]

@@ -43,6 +43,11 @@ def leaves(gate: Gate | None) -> Iterator[Range | Polygon | Label | Population]:
         yield gate
 
 
+def gate_files_of(gate: Gate | None) -> set[str]:
+    """Return the gate files that a gate takes populations from."""
+    return {leaf.file for leaf in leaves(gate) if isinstance(leaf, Population)}
+
+
 def bind_gate(gate: Gate, panel: Panel, header: Header, known_as: list[str], gate_files: GateFiles) -> BoundGate:
     """Find the gate's channels, labels and populations in a sample that goes by any of the names `known_as`."""
     bound = BoundGate(gate=gate)

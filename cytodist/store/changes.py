@@ -5,9 +5,8 @@ from pathlib import Path
 
 from cytodist.errors import ConflictError
 from cytodist.notices import quoted
-from cytodist.prepare.gates import leaves
+from cytodist.prepare.gates import gate_files_of
 from cytodist.sample import Metadata
-from cytodist.specs.prepare import Population
 from cytodist.store.files import sync
 from cytodist.store.gates import GateRecord, read_gates
 from cytodist.store.intake import Upload
@@ -104,9 +103,7 @@ def delete_gates(project: Project, id: str) -> None:
     with project.lock():
         record = project.gates.get(id)
         users = [
-            reference.name
-            for reference in _references(project)
-            if any(isinstance(leaf, Population) and leaf.file == id for leaf in leaves(reference.frozen.prepare.gate))
+            reference.name for reference in _references(project) if id in gate_files_of(reference.frozen.prepare.gate)
         ]
         if users or _is_pending(project, id):
             raise ConflictError(f"The gate file is used by {'the reference ' + quoted(users) if users else 'a job'}.")

@@ -18,6 +18,8 @@ from cytodist.store.files import missing
 from cytodist.store.project import Project
 from cytodist.store.references import load_library
 
+SOURCE_DELETED = "The reference or job that this job reads was deleted in the meantime."
+
 
 class LostOutputError(Exception):
     """The ledger says that a task is done, but its file is gone: the job ended, or a backup was restored."""
@@ -53,7 +55,7 @@ class InlineContext:
 
     def _existing_source(self) -> Path:
         if not (self.source and self.source.exists()):
-            raise ConflictError("The reference or job that this job reads was deleted in the meantime.")
+            raise ConflictError(SOURCE_DELETED)
         return self.source
 
     @cached_property

@@ -9,9 +9,8 @@ from redis import RedisError
 from cytodist.bundle import Bundle
 from cytodist.errors import ConflictError, CytodistError, NotFoundError
 from cytodist.jobs.model import Brief
-from cytodist.prepare.gates import leaves
-from cytodist.specs.prepare import Population
-from cytodist.store.context import source_of
+from cytodist.prepare.gates import gate_files_of
+from cytodist.store.context import SOURCE_DELETED, source_of
 from cytodist.store.files import make_folder, move, now, put, sync
 from cytodist.store.jobs import Ending, JobRecord, put_result
 from cytodist.store.project import Project
@@ -30,8 +29,7 @@ def _owe_webhook(project: Project, record: JobRecord) -> None:
 
 
 def _needs(brief: Brief) -> str:
-    gates = (leaf for recipe in brief.recipes.values() for leaf in leaves(recipe.spec.gate))
-    files = {leaf.file for leaf in gates if isinstance(leaf, Population)}
+    files = {file for recipe in brief.recipes.values() for file in gate_files_of(recipe.spec.gate)}
     return "\n".join({member.hash for member in brief.members} | files)
 
 
@@ -65,7 +63,7 @@ def enter_queued(project: Project, record: JobRecord, brief: Brief) -> JobRecord
             try:
                 (work / "source").hardlink_to(source)
             except FileNotFoundError:
-                raise ConflictError("The reference or job that this job reads was deleted in the meantime.") from None
+                raise ConflictError(SOURCE_DELETED) from None
         sync(work)
         return _admit(project, record, folder, brief)
 

@@ -37,12 +37,12 @@ def _brief(spec: JobSpec, project: Project) -> Brief:
 def _earlier_result(project: Project, fingerprint: str | None) -> Bundle | None:
     earlier = project.cache.get_shared(fingerprint) if fingerprint else None
     with suppress(NotFoundError, FileNotFoundError):
-        if earlier and project.jobs.get(id := earlier.decode()).ending == "succeeded":
-            result = project.jobs.result(id)
+        if earlier and (job := project.jobs.get(earlier.decode())).ending == "succeeded":
+            result = project.jobs.result(job.id)
             if stats := result.get("stats"):
-                stats["summaries_cached"] = project.jobs.get(id).samples
+                stats["summaries_cached"] = job.samples
             if "matrix" in result:
-                result["matrix"] = project.jobs.matrix_path(id)
+                result["matrix"] = project.jobs.matrix_path(job.id)
                 result["stats"] |= {
                     "pairs_solved": 0,
                     "pairs_cached": sum(result["stats"][f"pairs_{n}"] for n in ("solved", "cached")),
