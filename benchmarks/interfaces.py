@@ -15,6 +15,7 @@ SHAPES = {"small": (8, 2000, 4), "large": (12, 20_000, 40)}
 TREE = {"outcomes": ["group"], "complexity": 0.001}
 DISTANCES = {
     "default": {},
+    "pooled centres": {"summary": {"type": "sum_of_squares", "center": "mean"}},
     **{
         kind: {"summary": {"type": kind}}
         for kind in ("first_moment", "second_moment", "equal_bins", "probability_bins", "kmeans")

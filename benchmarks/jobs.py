@@ -1,14 +1,13 @@
 """Whole jobs over HTTP, on every core, beside a script that has every core too."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 import cytodist
 from benchmarks import peers
-from benchmarks.harness import megabytes, peak_memory, ratio_row, ratio_table, serving, timed
-from cytodist.metrics.pairs import densely
+from benchmarks.harness import duration, megabytes, peak_memory, ratio_row, ratio_table, row, serving, timed
 from tests.samples import as_fcs, cohort, read_bytes, upload
 
 SPILLOVER = np.eye(12) + 0.05 * np.eye(12, k=1)
@@ -26,10 +25,6 @@ def both_ways(stack, client, *shape):
     return ids, [read_bytes(stack.folder, body)[0] for body in bodies]
 
 
-def on_bins(library):
-    return densely(library.summaries, np.arange(256)), cdist(*[library.model["centres"]] * 2)
-
-
 def pure_emd(stack, client, seed):
     ids, samples = both_ways(stack, client, seed, 24, 1024, 8)
     result, ours = timed(lambda: client.distances(ids, summary={"type": "events"}))
@@ -43,13 +38,13 @@ def pure_emd(stack, client, seed):
     )
 
 
-def cold_default(stack, client, seed):
-    ids, samples = both_ways(stack, client, seed, 160, 5000, 8)
+def cold_default(stack, client, seed, channels=8):
+    ids, samples = both_ways(stack, client, seed, 160, 5000, channels)
     (result, ours), (_, again) = (timed(lambda: client.distances(ids)) for _ in range(2))
-    masses, ground = on_bins(cytodist.build_reference(samples))
-    right, theirs = timed(lambda: peers.all_pairs(lambda p, q: peers.pot(p, q, ground), masses))
+    summaries = cytodist.build_reference(samples).summaries
+    right, theirs = timed(lambda: peers.all_pairs(peers.pot_on_summaries, summaries))
     np.testing.assert_allclose(result.matrix, right, rtol=1e-9)
-    ratio_row("A cold default job, 160 samples x 5,000 events; only the POT loop", ours, theirs, 6, 15)
+    ratio_row(f"A cold default job, 160 samples x 5,000 events x {channels}; only the POT loop", ours, theirs, 6, 12)
     ratio_row("That job again; its first time", again, ours, 10)
 
 
@@ -63,25 +58,28 @@ def files_to_matrix(stack, client, seed):
             return client.distances([found[0] for found in pool.map(client.upload, paths)])
 
     (result, ours), (right, theirs) = timed(job), timed(lambda: peers.files_to_matrix(paths))
-    np.testing.assert_allclose(result.matrix, right, rtol=0.06)  # The two fit their bins on different draws.
-    ratio_row("96 FCS files x 50,000 events, upload to matrix; FlowIO + NumPy + POT", ours, theirs, 3, 8)
+    pooled = client.distances(result.samples, summary={"type": "sum_of_squares", "center": "mean"})
+    np.testing.assert_allclose(pooled.matrix, right, rtol=0.06)  # The two fit their bins on different draws.
+    ratio_row("96 FCS files x 50,000 events, upload to matrix; FlowIO + NumPy + POT", ours, theirs, 4, 8)
 
 
 def nearest(stack, client, seed):
     ids, samples = both_ways(stack, client, seed, 5021, 2000, 8)
-    reference = client.build_reference(ids[:5000], "library")
+    reference, building = timed(lambda: client.build_reference(ids[:5000], "library"))
     client.neighbors(ids[5020:], reference)
     result, ours = timed(lambda: [client.neighbors([id], reference).queries[0] for id in ids[5000:5020]])
     library = cytodist.Library.load(next(stack.data.glob(f"projects/*/references/{reference}/*.safetensors")))
-    masses, ground = on_bins(cytodist.extend_reference(library, samples[5000:5001]))
-    scan, theirs = timed(lambda: peers.on_every_core(lambda k: peers.pot(masses[5000], masses[k], ground), range(5000)))
+    *members, query = cytodist.extend_reference(library, samples[5000:5001]).summaries
+    scan, theirs = timed(lambda: peers.on_every_core(lambda k: peers.pot_on_summaries(query, members[k]), range(5000)))
     np.testing.assert_allclose([near["distance"] for near in result[0]["neighbors"]], np.sort(scan)[:5], rtol=1e-9)
-    ratio_row("The exact 5 nearest of 5,000, one request; a POT scan", ours / 20, theirs, 100, 500)
+    ratio_row("The exact 5 nearest of 5,000, one request; a POT scan", ours / 20, theirs, 60, 300)
+    row("Building that reference", duration(building), "", "", "", "")
 
 
 def run(seed):
     ratio_table("Jobs over HTTP")
     with serving() as (stack, client), peak_memory(stack) as peaks:
-        for offset, work in enumerate((pure_emd, cold_default, files_to_matrix, nearest)):
+        works = pure_emd, cold_default, partial(cold_default, channels=40), files_to_matrix, nearest
+        for offset, work in enumerate(works):
             work(stack, client, seed + offset)
     print(f"\nPeak memory: {megabytes(peaks)}")

@@ -22,6 +22,8 @@ from benchmarks.harness import duration, public_cohort, public_files, require, r
 from benchmarks.jobs import spilled_fcs
 from cytodist import measures, metrics, summaries
 from cytodist.analysis import groups, structure
+from cytodist.analysis.design import design_of
+from cytodist.analysis.permanova import Permanova
 from cytodist.cloud import Cloud, row_keys
 from cytodist.measures.subject import Subject
 from cytodist.metrics.pairs import Pairs, densely
@@ -31,7 +33,7 @@ from cytodist.sample import Member
 from cytodist.specs.measures import Measure
 from cytodist.specs.metrics import Metric
 from cytodist.specs.prepare import Prepare
-from cytodist.specs.summaries import Summary
+from cytodist.specs.summaries import Binning, Summary
 from cytodist.summaries.pool import contribution, pooled
 from tests.samples import cohort
 
@@ -67,6 +69,8 @@ def summariser(kind, arrays):
     summary = spec(
         Summary, kind, outcomes=["y"] if "tree" in kind else None, complexity=0.001 if "tree" in kind else None
     )
+    if isinstance(summary, Binning):  # The peers work out pooled centres only.
+        summary = summary.model_copy(update={"center": "mean"})
 
     def work():
         model = {}
@@ -178,7 +182,7 @@ def analyses(seed):
             lambda m, _: pcoa(DistanceMatrix(m)),
         ),
         "PERMANOVA; scikit-bio": (
-            lambda m, g: groups.permanova(m, g, None, 999, 0),
+            lambda m, g: Permanova(m, design_of(g), 999, 0).position(),
             lambda m, g: permanova(DistanceMatrix(m), g),
         ),
         "Clustering with Newick; scikit-bio": (
@@ -187,7 +191,7 @@ def analyses(seed):
                 TreeNode.from_linkage_matrix(linkage(squareform(m), "average"), list(map(str, range(len(g)))))
             ),
         ),
-        "Assay variation; NumPy": (lambda m, g: groups.assay_variation(m, g, None, 999, 0), plain.assay_variation),
+        "Assay variation; NumPy": (lambda m, g: groups.assay_variation(m, design_of(g), 999, 0), plain.assay_variation),
     }
     for name, functions in ways.items():
         line(name, [[lambda f=f, given=given: f(*given) for f in functions] for given in inputs])

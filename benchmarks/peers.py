@@ -35,6 +35,10 @@ def pot_after_cancelling(p, q, ground):
     return pot(excess[excess > 0], -excess[excess < 0], ground[np.ix_(excess > 0, excess < 0)])
 
 
+def pot_on_summaries(first, second):
+    return pot(first["weights"], second["weights"], cdist(first["points"], second["points"]))
+
+
 def pot_on_events(a, b):
     return pot([], [], cdist(a, b))
 
@@ -90,7 +94,7 @@ def shares(points, cuts):
 
 
 def files_to_matrix(paths):
-    """The whole job, with bins fitted on a draw as large as cytodist's."""
+    """The whole job with pooled centres, and bins fitted on a draw as large as cytodist's."""
 
     def drawn(path):
         points = prepare(flowio.FlowData(path))

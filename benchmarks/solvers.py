@@ -36,7 +36,7 @@ def race(name, solve, pairs, rivals, floor, goal):
 
 
 def shared_bins(label, samples, bins):
-    library, solve = summarised(samples, type="sum_of_squares", bins=bins)
+    library, solve = summarised(samples, type="sum_of_squares", bins=bins, center="mean")
     masses, ground = densely(library.summaries, np.arange(bins)), cdist(*[library.model["centres"]] * 2)
     pairs = list(combinations(range(len(samples)), 2))[: 120 if bins == 256 else 21]
     for against, peer, floor, goal in (
@@ -44,17 +44,16 @@ def shared_bins(label, samples, bins):
         ("POT after cancelling", peers.pot_after_cancelling, 3, 6),
     ):
         rival = lambda i, j, peer=peer: peer(masses[i], masses[j], ground)  # noqa: E731
-        race(f"{bins:,} shared bins, {label}; {against}", solve, pairs, [rival], floor, goal)
+        race(f"{bins:,} bins with pooled centres, {label}; {against}", solve, pairs, [rival], floor, goal)
 
 
-def own_bins(label, samples):
-    library, solve = summarised(samples, type="sum_of_squares", scope="per_sample")
-    own = library.summaries
+def own_points(name, samples, floor, goal, **summary):
+    library, solve = summarised(samples, type="sum_of_squares", **summary)
 
     def rival(i, j):
-        return peers.pot(own[i]["weights"], own[j]["weights"], cdist(own[i]["points"], own[j]["points"]))
+        return peers.pot_on_summaries(library.summaries[i], library.summaries[j])
 
-    race(f"256 bins per sample, {label}; POT", solve, list(combinations(range(len(own)), 2))[:120], [rival], 3, 6)
+    race(f"{name}; POT", solve, list(combinations(range(len(samples)), 2))[:120], [rival], floor, goal)
 
 
 def events(label, samples, count):
@@ -71,9 +70,10 @@ def run(seed):
     cohorts["Spectre"] = public_cohort("spectre_wnv_bm")
     for label, samples in cohorts.items():
         if samples:
+            own_points(f"The default, {label}", samples, 7, 15)
             for bins in (256, 1024):
                 shared_bins(label, samples, bins)
-            own_bins(label, samples)
+            own_points(f"256 bins per sample, {label}", samples, 3, 6, scope="per_sample")
             for count in (1024, 4096) if label in ("8 channels", "Spectre") else (1024,):
                 events(label, samples, count)
     print(f"\nPeak memory, peers included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB")

@@ -24,18 +24,20 @@ if TYPE_CHECKING:
     from cytodist.compute import explain as explain
     from cytodist.compute import extend_reference as extend_reference
     from cytodist.compute import neighbors as neighbors
+    from cytodist.compute import rebuild_reference as rebuild_reference
     from cytodist.errors import CytodistError as CytodistError
     from cytodist.readers.files import from_array as from_array
     from cytodist.readers.files import read as read
     from cytodist.results import Result as Result
     from cytodist.sample import Sample as Sample
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "analysis.library": "Library",
     "client": "Client",
-    "compute": "analyse build_reference distances diversity emd evaluate explain extend_reference neighbors",
+    "compute": "analyse build_reference distances diversity emd evaluate explain extend_reference neighbors "
+    "rebuild_reference",
     "errors": "CytodistError",
     "readers.files": "from_array read",
     "results": "Result",

@@ -33,10 +33,15 @@ def loads(data: bytes) -> Bundle:
     return bundle | rest
 
 
+def size(bundle: Bundle) -> int:
+    """Return the bytes that a bundle of arrays holds."""
+    return sum(array.nbytes for array in bundle.values())
+
+
 def pack(bundles: Sequence[Bundle]) -> Bundle:
     """Join bundles of arrays that have the same names and differ only in their lengths."""
     packed = {}
-    for name in bundles[0]:
+    for name in bundles[0] if bundles else ():
         packed[f"all.{name}"] = np.concatenate([bundle[name] for bundle in bundles])
         packed[f"ends.{name}"] = np.cumsum([len(bundle[name]) for bundle in bundles])
     return packed

@@ -159,6 +159,8 @@ class Client:
         return self.run("/v1/diversity", samples=_ids(samples), **fields)
 
     def explain(self, first: StoredSample | str, second: StoredSample | str, **fields: Any) -> Result:
+        if isinstance(fields.get("job"), Result):
+            fields["job"] = fields["job"]["job"]
         return self.run("/v1/explanations", samples=_ids([first, second]), **fields)
 
     def evaluate(self, samples: Samples, **fields: Any) -> Result:
@@ -173,6 +175,10 @@ class Client:
 
     def extend_reference(self, reference: str, samples: Samples, **fields: Any) -> Result:
         return self.run(f"/v1/references/{reference}/samples", samples=_ids(samples), **fields)
+
+    def rebuild_reference(self, reference: str, **fields: Any) -> str:
+        """Make a new reference from an old one's members and recipe, with the default centres, and return its id."""
+        return str(self.run(f"/v1/references/{reference}/rebuild", **fields)["reference"])
 
     def neighbors(self, samples: Samples, reference: str, **fields: Any) -> Result:
         return self.run("/v1/neighbors", samples=_ids(samples), reference=reference, **fields)

@@ -24,10 +24,16 @@ class Cloud(NamedTuple):
         """Whether the weights are numbers of events, and not shares."""
         return bool((self.weights == np.floor(self.weights)).all()) and float(self.weights.sum()) < 1e9
 
+    @property
+    def effective_events(self) -> float:
+        """The number of events or, where the weights are shares, the number of equal ones that would be as precise."""
+        return float(self.weights.sum()) if self.counts_events else 1 / float(self.shares @ self.shares)
+
     def reweighted(self, rows: Ints, weights: Array) -> "Cloud":
         """Return the given rows with new weights, without those whose weight is 0."""
-        rows = rows[weights > 0]
-        return Cloud(self.points.take(rows, axis=0), weights[weights > 0].astype(np.float64), self.keys[rows])
+        kept = np.flatnonzero(weights > 0)
+        rows = rows.take(kept)
+        return Cloud(self.points.take(rows, axis=0), weights.take(kept).astype(np.float64), self.keys.take(rows))
 
 
 @inline
@@ -85,9 +91,19 @@ def thin(cloud: Cloud, count: int, rng: np.random.Generator) -> tuple[Cloud, Clo
     return cloud.reweighted(order, picked), cloud.reweighted(order, events - picked)
 
 
-def at_depth(cloud: Cloud, depth: int, seed: int) -> Cloud:
-    """Rarefy a sample to `depth` events. One that has fewer is kept whole."""
-    rng = np.random.default_rng(seed)
+class Rarefying(NamedTuple):
+    depth: int
+    seed: int
+    is_independent: bool
+    """Whether each sample gets random numbers of its own. Samples with few distinct events otherwise make the same
+    chance picks, which does no harm to their diversities but puts them too close together."""
+
+
+def at_depth(cloud: Cloud, rarefying: Rarefying) -> Cloud:
+    """Rarefy a sample to a number of events. One that has fewer is kept whole."""
+    depth, seed, is_independent = rarefying
+    content = int((cloud.keys * np.ceil(cloud.weights % 2**32).astype(np.uint64)).sum())
+    rng = np.random.default_rng([seed, content] if is_independent else seed)
     if not cloud.counts_events:
         order = _shuffled(cloud, 0)
         return cloud.reweighted(order, rng.multinomial(depth, cloud.shares[order]))

@@ -4,16 +4,19 @@ Keyword arguments are the fields of that endpoint's request, as dictionaries or 
 `threads` (default: one for each core) and `progress`, a function of tasks done and tasks in all.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from cytodist.analysis.library import Library
 from cytodist.errors import InputError
+from cytodist.identity import metadata_by_id
+from cytodist.notices import listed, quoted
 from cytodist.readers.files import from_array
 from cytodist.results import Result
-from cytodist.sample import Member, Metadata, Sample
+from cytodist.sample import Metadata, Sample
 from cytodist.session import Session
 from cytodist.specs import jobs
 
@@ -39,10 +42,24 @@ def diversity(samples: Samples, **fields: Any) -> Result:
 
 
 def explain(
-    first: Sample | ArrayLike, second: Sample | ArrayLike, *, reference: Library | None = None, **fields: Any
+    first: Sample | ArrayLike,
+    second: Sample | ArrayLike,
+    *,
+    reference: Library | None = None,
+    job: Result | None = None,
+    **fields: Any,
 ) -> Result:
-    """Return which markers and moves of cells make up the distance from one sample to another."""
-    return _run(jobs.ExplanationSpec, [first, second], reference, fields)
+    """Return which markers and moves of cells make up the distance from one sample to another.
+
+    With `job`, a result of `distances` that holds both, the distance is the one in that matrix.
+    """
+    if job is None:
+        return _run(jobs.ExplanationSpec, [first, second], reference, fields)
+    session = _distances_session(job, getattr(job, "library", None))
+    if job.library is None:
+        raise InputError("This result does not hold its bins. Explain it with the client that computed it.")
+    fields |= {"job": "distances", "samples": session.add_known([first, second], job.library.members)}
+    return session.run(jobs.ExplanationSpec, fields | ({"reference": reference.name} if reference else {}))
 
 
 def evaluate(samples: Samples, **fields: Any) -> Result:
@@ -69,23 +86,67 @@ def extend_reference(reference: Library, samples: Samples, **fields: Any) -> Lib
     return session.library()
 
 
-def analyse(result: Result, samples: Sequence[Sample | Metadata] = (), **fields: Any) -> Result:
-    """Ordinate, cluster and test a result of `distances`. `samples` gives each row's metadata."""
-    count = len(result["names"])
-    if "matrix" not in result or "against" in result or len(samples) not in (0, count):
-        raise InputError("An analysis needs a square matrix, and a sample or its metadata for each row.")
-    session = Session()
-    metadata = [sample.metadata if isinstance(sample, Sample) else sample for sample in samples] or [{}] * count
-    rows = zip(result["samples"], result["names"], result["events"], metadata, strict=True)
+def rebuild_reference(reference: Library, samples: Samples, **fields: Any) -> Library:
+    """Return a new reference with this one's members and recipe, with fresh bins and the default centres.
+
+    A library holds no events, so `samples` must include all its members, in any order.
+    """
+    session = Session(reference)
+    session.add_known(samples, reference.members)
+    if missing := [member.name for member in reference.members if member.id not in session.samples]:
+        raise InputError(
+            f"To rebuild a reference, give all its members. No sample holds the data of {quoted(missing)}."
+        )
+    session.run(jobs.RebuildSpec, fields | {"reference": reference.name})
+    return session.library()
+
+
+def _distances_session(result: Result, library: Library | None = None) -> Session:
+    if not isinstance(result, Result) or "matrix" not in result:
+        raise InputError("This needs a result of distances.")
+    session = Session(library)
     session.source = result
-    session.source_members = [Member(id=i, name=name, hash="", events=n, metadata=m) for i, name, n, m in rows]
+    return session
+
+
+def analyse(
+    result: Result, samples: Sequence[Sample | Metadata] | Mapping[str, Metadata] = (), **fields: Any
+) -> Result:
+    """Ordinate, cluster and test a result of `distances`.
+
+    `samples` gives the metadata: as the samples themselves in any order, as a mapping from their names, or as a
+    dictionary for each row.
+    """
+    session = _distances_session(result)
+    session.source_metadata = metadata_by_id(result, samples)
     return session.run(jobs.AnalysisSpec, fields | {"job": "distances"})
+
+
+def _points(points: ArrayLike, name: str, weights: ArrayLike | None) -> Sample:
+    """Make a sample whose columns are numbered, so that no name can keep one out of the comparison."""
+    sample = from_array(np.asarray(points) if hasattr(points, "columns") else points, name=name, weights=weights)
+    if len(rows := np.flatnonzero(~np.isfinite(sample.events.values).all(axis=1))):
+        raise InputError(
+            f"'{name}' has a missing or infinite value in the rows at index {listed(rows)}. Drop or fill them."
+        )
+    return sample
 
 
 def emd(
     a: ArrayLike, b: ArrayLike, a_weights: ArrayLike | None = None, b_weights: ArrayLike | None = None, **metric: Any
 ) -> float:
-    """Return the exact EMD between two arrays of points, as they are. Takes `ground_p` and `solver`."""
-    samples = [from_array(a, name="a", weights=a_weights), from_array(b, name="b", weights=b_weights)]
+    """Return the exact EMD between two sets of points, as they are. Takes `ground_p` and `solver`.
+
+    Every column counts. Two data frames are matched by their columns' names, and anything else by position.
+    """
+    if hasattr(a, "columns") and hasattr(b, "columns") and list(a.columns) != list(b.columns):
+        if sorted(map(str, a.columns)) != sorted(map(str, b.columns)):
+            raise InputError(
+                f"The columns differ: 'a' has {quoted(a.columns, 30)}, and 'b' has {quoted(b.columns, 30)}."
+            )
+        b = cast(Any, b)[list(a.columns)]
+    samples = [_points(a, "a", a_weights), _points(b, "b", b_weights)]
+    if (widths := [len(sample.header.channels) for sample in samples])[0] != widths[1]:
+        raise InputError(f"The points of 'a' have {widths[0]} columns, and those of 'b' have {widths[1]}.")
     request = {"prepare": {"transform": "none"}, "summary": {"type": "events", "count": "all"}}
     return float(distances(samples, reference=None, metric={"type": "emd"} | metric, **request)["matrix"][0, 1])

@@ -7,32 +7,46 @@ import numpy as np
 from cytodist.arrays import Floats, Ints
 from cytodist.jit import at, inline, vector_kernel
 
+Four = tuple[float, float, float, float]
+
 
 @inline
 def _term(step: float, squared: bool) -> float:
     return step * step if squared else abs(step)
 
 
+@inline
+def _four_terms(values: Four, point: Four, squared: bool) -> float:
+    first_two = _term(values[0] - point[0], squared) + _term(values[1] - point[1], squared)
+    return first_two + _term(values[2] - point[2], squared) + _term(values[3] - point[3], squared)
+
+
+@inline
+def _four_of(point: Floats, c: int) -> Four:
+    return point[c], point[c + 1], point[c + 2], point[c + 3]
+
+
 @vector_kernel
-def _sum_terms(point: Floats, columns: Floats, squared: bool, out: Floats) -> None:
-    """Sum absolute or squared steps, four channels at a time to save passes over `out`."""
+def _sum_terms(points: Floats, columns: Floats, squared: bool, out: Floats) -> None:
+    """Sum absolute or squared steps from four points, four channels at a time, so that each value read is used often."""
     d, m = columns.shape
-    for j in range(m):
-        out[j] = 0.0
+    for i in range(4):
+        for j in range(m):
+            out[i, j] = 0.0
     for block in range(d // 4):
         c = 4 * block
-        x0, x1, x2, x3 = point[c], point[c + 1], point[c + 2], point[c + 3]
+        w, x, y, z = _four_of(points[0], c), _four_of(points[1], c), _four_of(points[2], c), _four_of(points[3], c)
         for j in range(m):
-            out[j] += (
-                _term(columns[c, j] - x0, squared)
-                + _term(columns[c + 1, j] - x1, squared)
-                + _term(columns[c + 2, j] - x2, squared)
-                + _term(columns[c + 3, j] - x3, squared)
-            )
+            values = columns[c, j], columns[c + 1, j], columns[c + 2, j], columns[c + 3, j]
+            out[0, j] += _four_terms(values, w, squared)
+            out[1, j] += _four_terms(values, x, squared)
+            out[2, j] += _four_terms(values, y, squared)
+            out[3, j] += _four_terms(values, z, squared)
     for c in range(d - d % 4, d):
-        x = point[at(c)]
-        for j in range(m):
-            out[j] += _term(columns[at(c), j] - x, squared)
+        for i in range(4):
+            value = points[i, at(c)]
+            for j in range(m):
+                out[i, j] += _term(columns[at(c), j] - value, squared)
 
 
 @vector_kernel
@@ -56,25 +70,29 @@ def _any_order(point: Floats, columns: Floats, p: float, out: Floats) -> None:
 
 @vector_kernel
 def _fill(points: Floats, columns: Floats, p: float, unit: float, out: Floats) -> None:
-    for i in range(len(points)):
-        if p == 1 or p == 2:
-            _sum_terms(points[i], columns, p == 2, out[i])
-        else:
-            _any_order(points[i], columns, p, out[i])
-        for j in range(out.shape[1]):
-            out[i, j] = unit * (np.sqrt(out[i, j]) if p == 2 else out[i, j])
+    """`points` is padded to a multiple of four rows."""
+    sums = np.empty((4, out.shape[1]))
+    for i in range(len(out)):
+        if p != 1 and p != 2:
+            _any_order(points[i], columns, p, sums[i % 4])
+        elif i % 4 == 0:
+            _sum_terms(points[i : i + 4], columns, p == 2, sums)
+        row = sums[i % 4]
+        for j in range(len(row)):
+            out[i, j] = unit * (np.sqrt(row[j]) if p == 2 else row[j])
 
 
-def _unit(points: Floats) -> float:
+def unit_of(points: Floats) -> float:
     """Return a power of two near the largest value. Dividing by it is exact, and keeps squares in range."""
     return math.ldexp(1.0, math.frexp(max(points.max(), -points.min(), 1e-300))[1])
 
 
 def ground_distances(a: Floats, b: Floats, p: float) -> Floats:
     """Return the distance from each row of `a` to each row of `b`. Every value must be finite."""
-    unit = max(_unit(a), _unit(b))
+    unit = max(unit_of(a), unit_of(b))
     out = np.empty((len(a), len(b)))
-    rows, columns = np.divide(a, unit, order="C"), np.divide(b.T, unit, order="C")
+    rows, columns = np.zeros((len(a) + -len(a) % 4, a.shape[1])), np.divide(b.T, unit, order="C")
+    np.divide(a, unit, out=rows[: len(a)])
     _fill(rows, columns, -1.0 if np.isinf(p) else float(p), unit, out)
     return out
 
@@ -102,6 +120,6 @@ def pair_distances(points: Floats, firsts: Ints, seconds: Ints, p: float) -> Flo
         return np.asarray(
             ground_distances(points[rows], points[columns], p)[firsts - rows.start, seconds - columns.start]
         )
-    unit = _unit(points)
+    unit = unit_of(points)
     sums = _pair_sums(points / unit, firsts, seconds, p == 2)
     return unit * (np.sqrt(sums) if p == 2 else sums)

@@ -12,5 +12,8 @@ def label(spec: BaseModel | Mapping[str, Any]) -> str:
     """Name a spec by its type and the settings that tell it from its kin, as in `mean_distance(p=2)`."""
     fields = dict(spec)
     settings = [f"{name}={str(fields[name]).removesuffix('.0')}" for name in SHOWN if name in fields]
-    settings += ["per_sample"] if fields.get("scope") == "per_sample" else []
+    if fields.get("scope") == "per_sample":
+        settings.append("per_sample")
+    elif fields.get("center", "mean") != "mean":
+        settings.append(f"center={fields['center']}")
     return str(fields["type"]) + (f"({', '.join(settings)})" if settings else "")

@@ -1,14 +1,19 @@
 """Reading groups and outcomes out of samples' metadata."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import orjson
 
 from cytodist.arrays import Floats, Ints
 from cytodist.errors import InputError
-from cytodist.notices import listed, quoted
-from cytodist.sample import Member
+from cytodist.names import name_key
+from cytodist.notices import Notice, listed, quoted
+from cytodist.sample import Member, Metadata
+
+_SUBJECT_KEY = re.compile(r"(subject|donor|patient|participant|individual|animal|mouse) ?(id|no|number|code|name)?")
 
 
 def as_text(value: object) -> str:
@@ -18,11 +23,38 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
 
 
+def value_of(metadata: Metadata, key: str) -> object:
+    """Return the value of a key, however its case and punctuation were typed, or None. Text loses stray spaces."""
+    found = [key] if metadata.get(key) is not None else [own for own in metadata if name_key(own) == name_key(key)]
+    values = [" ".join(value.split()) if isinstance(value, str) else value for value in map(metadata.get, found)]
+    if len({as_text(value) for value in values if value is not None}) > 1:
+        raise InputError(f"The metadata key '{key}' could mean any of {quoted(found)}. Spell it as one of them.")
+    return next((value for value in values if value not in (None, "")), None)
+
+
+def check_spellings(values: Iterable[object], key: str) -> None:
+    """Refuse values that differ only in case. `Mock` and `mock` are one group, but `AA` and `Aa` are two."""
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for text in map(as_text, values):
+        spellings[text.casefold()].add(text)
+    if clashes := [" and ".join(f"'{text}'" for text in sorted(same)) for same in spellings.values() if len(same) > 1]:
+        raise InputError(
+            f"The metadata key '{key}' has values that differ only in case: {listed(clashes, 3)}. Spell them alike if "
+            "they are one group, or rename one if they are two."
+        )
+
+
 def values_of(members: Sequence[Member], key: str) -> list[object]:
     """Return each sample's value for a key that they must all have."""
-    if missing := [member.name for member in members if member.metadata.get(key) is None]:
-        raise InputError(f"The metadata key '{key}' is missing from {quoted(missing)}. Add it, as with a sample sheet.")
-    return [member.metadata[key] for member in members]
+    values = [value_of(member.metadata, key) for member in members]
+    if missing := [member for member, value in zip(members, values, strict=True) if value is None]:
+        others = f" '{missing[0].name}' has {quoted(missing[0].metadata, 20)}." if missing[0].metadata else ""
+        raise InputError(
+            f"The metadata key '{key}' is missing from {quoted(member.name for member in missing)}.{others} "
+            "Add it, as with a sample sheet."
+        )
+    check_spellings(values, key)
+    return values
 
 
 def outcomes_of(members: Sequence[Member], key: str) -> list[object]:
@@ -32,6 +64,21 @@ def outcomes_of(members: Sequence[Member], key: str) -> list[object]:
     if 0 < len(words) < len(values):
         raise InputError(f"The outcome '{key}' mixes numbers and text: {listed(words, 3)}. Make it one or the other.")
     return values
+
+
+def repeated_subject_warnings(members: Sequence[Member], used: Iterable[str | None] = ()) -> list[Notice]:
+    """Warn of a key that seems to name donors with several samples each, unless the request uses it already."""
+    known = {name_key(key) for key in used if key}
+    for key in members[0].metadata:
+        if _SUBJECT_KEY.fullmatch(name_key(key)) and name_key(key) not in known:
+            values = [as_text(member.metadata[key]) for member in members if member.metadata.get(key) is not None]
+            if 1 < len(set(values)) < len(values):
+                message = (
+                    f"Some samples have the same '{key}', but each was taken to be independent. If that key names the "
+                    f'donor, give it as "subject".'
+                )
+                return [Notice(code="repeated_subjects", message=message)]
+    return []
 
 
 def as_groups(values: Sequence[object]) -> Ints:

@@ -38,6 +38,11 @@ def without_metal(text: str) -> str:
     return _METAL.sub("", text).strip(" _-|()<>")
 
 
+def short_name(channel: str, marker: str | None) -> str:
+    """Return what a person would call a channel: its marker without the mass tag, or else its name."""
+    return without_metal(marker or channel) or channel
+
+
 def marker_key(marker: str) -> str:
     """Reduce a marker to its antigen, so that `174Yb_HLA-DR` equals `HLADR`."""
     return name_key(without_metal(marker)).replace(" ", "")

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -13,6 +13,9 @@ from cytodist.arrays import Floats
 from cytodist.bundle import Bundle, to_json
 from cytodist.errors import InputError
 from cytodist.labels import label
+
+if TYPE_CHECKING:
+    from cytodist.analysis.library import Library
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -34,15 +37,24 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(found)
 
 
+def json_fields(result: Bundle) -> Bundle:
+    """Return a job's output without the parts that are kept beside its JSON."""
+    return {name: value for name, value in result.items() if name not in ("matrix", "library")}
+
+
 class Result(dict[str, Any]):
     """The result as the service's JSON has it, but with `matrix` as an array. Its fields are also attributes.
 
     In `matrix`, a value that is undefined or infinite is NaN.
     """
 
+    library: "Library | None" = None
+    """The samples, recipe and bins of distances that were computed in this process."""
+
     @classmethod
     def of(cls, fields: Bundle) -> "Result":
-        result = cls(orjson.loads(to_json({name: value for name, value in fields.items() if name != "matrix"})))
+        result = cls(orjson.loads(to_json(json_fields(fields))))
+        result.library = fields.get("library")
         if "matrix" in fields:
             result["matrix"] = matrix = np.asarray(fields["matrix"], np.float64)
             if np.isinf(matrix).any():

@@ -1,16 +1,18 @@
 """Jobs on samples in memory: the catalogue and context that stand in for a service's store."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from cytodist import jobs
-from cytodist.analysis.library import Frozen, Library
+from cytodist.analysis.library import Frozen, Library, LibraryOutline
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.errors import InputError
+from cytodist.identity import matching_ids
 from cytodist.jobs import local
 from cytodist.jobs.model import Cache
 from cytodist.limits import DEFAULT_LIMITS
@@ -33,7 +35,7 @@ class Session:
         self.reference = reference
         self.samples: dict[str, Sample] = {}
         self.source: Result | None = None
-        self.source_members: list[Member] = []
+        self.source_metadata: dict[str, Metadata] = {}
         self.outputs: local.Outputs = {}
         self._taken = {member.id: member.hash for member in reference.members} if reference else {}
 
@@ -49,10 +51,23 @@ class Session:
             ids.append(id)
         return ids
 
+    def add_known(self, samples: Iterable[Sample | ArrayLike], members: Sequence[Member]) -> list[str]:
+        """Take samples in under the ids and names that they had among `members`. Others get new ids."""
+        given = [s if isinstance(s, Sample) else from_array(s, name=str(k)) for k, s in enumerate(samples, 1)]
+        ids = matching_ids(given, members)
+        known = {member.id: member for member in members}
+        for id, sample in zip(ids, given, strict=True):
+            if id:
+                self.samples[id] = replace(sample, name=known[id].name, metadata=known[id].metadata | sample.metadata)
+        return [id or self.add([sample])[0] for id, sample in zip(ids, given, strict=True)]
+
     def run(self, model: type[JobSpec], fields: dict[str, Any]) -> Result:
         """Run a job. Beside the request, `fields` may hold `threads` and `progress`."""
         threads, progress = fields.pop("threads", None) or local.cores(), fields.pop("progress", None)
-        schedule = jobs.schedule(jobs.brief(parse(model, fields), self), self)
+        brief = jobs.brief(parse(model, fields), self)
+        if brief.frozen is None:  # A rebuilt reference takes the old one's place, and is not added to it.
+            self.reference = None
+        schedule = jobs.schedule(brief, self)
         return Result.of(local.run(schedule, self.outputs, threads, progress))
 
     def describe(self, sample: str) -> Described:
@@ -65,12 +80,18 @@ class Session:
             raise InputError(f"There is no gate file '{name}'.")
         return Path(name)
 
-    def frozen(self, reference: str) -> tuple[Frozen, int]:
-        return self.library().frozen, len(self.library().members)
+    def outline(self, reference: str) -> LibraryOutline:
+        return self.library().outline
 
-    def compared(self, job: str) -> tuple[list[Member], list[str]]:
+    def distances(self, job: str) -> Bundle:
         assert self.source
-        return self.source_members, self.source["channels"]
+        return self.source
+
+    def frozen_of(self, job: str) -> Frozen:
+        return self.library().frozen
+
+    def sample_metadata(self, sample: str) -> Metadata:
+        return self.source_metadata.get(sample, {})
 
     def events(self, member: Member) -> Events:
         return self.samples[member.id].events

@@ -14,7 +14,7 @@ from cytodist.transport.reference import load_pot
 
 _MEASURES: list[tuple[dict[str, Any], dict[str, Any]]] = [
     ({"type": "sum_of_squares", "bins": 8, "center": "median"}, {"type": "emd"}),
-    ({"type": "sum_of_squares", "bins": 8}, {"type": "emd", "solver": "reference"}),
+    ({"type": "sum_of_squares", "bins": 8, "center": "mean"}, {"type": "emd", "solver": "reference"}),
     ({"type": "probability_bins", "bins": 4, "scope": "per_sample"}, {"type": "emd"}),
     ({"type": "equal_bins"}, {"type": "symmetric_kl"}),
     ({"type": "equal_bins"}, {"type": "jensen_shannon"}),
@@ -48,6 +48,9 @@ def warm_up() -> None:
     compute.diversity(
         samples, prepare={"transform": {"type": "arcsinh"}}, measures=[{"type": "median_distance"}], threads=1
     )
-    compute.neighbors(samples[:1], compute.build_reference(samples, threads=1), threads=1)
+    for center in ("sample", "mean"):  # Members with one mean, so that the search needs all its bounds.
+        members = [values - values.mean(axis=0) for values in rng.random((8, 12, 2))]
+        library = compute.build_reference(members, summary={"type": "sum_of_squares", "center": center}, threads=1)
+        compute.neighbors(samples[:1], library, threads=1)
     with suppress(OSError):
         _WARMED.touch()

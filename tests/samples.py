@@ -67,3 +67,19 @@ def means(samples, **prepare):
 
 def codes(result):
     return {warning["code"] for warning in result["warnings"]}
+
+
+def with_quiet_channels(values, count):
+    """Add channels that vary so little that no bin is ever cut along them."""
+    return np.hstack([values, np.random.default_rng(len(values)).normal(0, 0.1, (len(values), count))])
+
+
+def matrix_of(points):
+    """Return a result of distances that holds the Euclidean distances between the points."""
+    return cytodist.distances([[point] for point in points], prepare=AS_IS, summary={"type": "first_moment"}, threads=1)
+
+
+def rows_of(**columns):
+    """Turn columns of metadata into a dictionary for each sample."""
+    lists = [np.asarray(column).tolist() for column in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]

@@ -22,10 +22,10 @@ def thesis_grid(is_boolean: bool, outcome: str | None) -> list[Candidate]:
     emds: list[Metric] = [Emd(ground_p=1), Emd(ground_p=2)]
     means: list[Measure] = [MeanDistance(p=1), MeanDistance(p=2)]
     binnings: list[Summary] = [
-        Boolean() if is_boolean else EqualBins(weighting="pooled"),
-        SumOfSquares(bins=10, weighting="pooled"),
-        SumOfSquares(bins=50, weighting="pooled"),
-        *([Tree(outcomes=[outcome], weighting="pooled")] if outcome else []),
+        Boolean() if is_boolean else EqualBins(weighting="pooled", center="mean"),
+        SumOfSquares(bins=10, weighting="pooled", center="mean"),
+        SumOfSquares(bins=50, weighting="pooled", center="mean"),
+        *([Tree(outcomes=[outcome], weighting="pooled", center="mean")] if outcome else []),
     ]
     return [
         *(Candidate(summary=moment, metric=metric) for moment in (FirstMoment(), SecondMoment()) for metric in plain),

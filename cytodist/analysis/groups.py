@@ -1,14 +1,13 @@
-"""Do the distances follow the samples' groups, batches or outcomes?"""
+"""Do samples' nearest neighbours follow their batches or outcomes?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from cytodist.analysis.design import Design, sums_by_group
 from cytodist.arrays import Floats, Ints
 from cytodist.jit import kernel, vector_kernel
 from cytodist.metadata import as_groups, as_numbers
-
-PERMUTATIONS_AT_ONCE = 256
 
 
 @vector_kernel
@@ -24,39 +23,9 @@ def _sums_within(matrix: Floats, labellings: Ints) -> Floats:
     return sums
 
 
-def _test(
-    statistic: Callable[[Ints], Floats], groups: Ints, strata: Ints | None, permutations: int, seed: int
-) -> tuple[float, float]:
-    """Return a statistic, and the share of relabellings within strata that make it as low or lower."""
-    groups = groups.astype(np.int32)
-    strata = np.zeros(len(groups), np.int64) if strata is None else strata
-    observed, rng, as_low = float(statistic(groups[None])[0]), np.random.default_rng(seed), 0
-    if not permutations or len(set(zip(strata, groups, strict=True))) == len(set(strata)):
-        return observed, np.nan
-    slots = np.argsort(strata, kind="stable")
-    for start in range(0, permutations, PERMUTATIONS_AT_ONCE):
-        labellings = np.empty((min(PERMUTATIONS_AT_ONCE, permutations - start), len(groups)), np.int32)
-        labellings[:, slots] = groups[np.argsort(rng.random(labellings.shape) + strata)]
-        as_low += int((statistic(labellings) <= observed + 1e-9 * abs(observed) + 1e-12).sum())
-    return observed, (1 + as_low) / (1 + permutations)
-
-
 def is_testable(groups: Ints) -> bool:
     """Tell whether there are two groups or more, and two samples in some group."""
     return 0 < int(groups.max()) < len(groups) - 1
-
-
-def permanova(matrix: Floats, groups: Ints, strata: Ints | None, permutations: int, seed: int) -> dict[str, float]:
-    """Anderson's pseudo-F, the share of variance that the groups explain, and a permutation p-value."""
-    n, sizes = len(groups), np.bincount(groups)
-    squares = (matrix / (matrix.max() or 1)) ** 2
-    total = squares.sum() / (2 * n)
-    within, p_value = _test(
-        lambda g: (_sums_within(squares, g) / (2 * sizes[g])).sum(axis=1), groups, strata, permutations, seed
-    )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        f = (total - within) / (len(sizes) - 1) / np.float64(within / (n - len(sizes)))
-        return {"f": float(f), "r_squared": float(1 - within / total), "p_value": p_value}
 
 
 @kernel
@@ -75,21 +44,24 @@ def _ranks(matrix: Floats, orders: Ints) -> Floats:
     return ranks
 
 
-def assay_variation(
-    matrix: Floats, batches: Ints, strata: Ints | None, permutations: int, seed: int
-) -> dict[str, float]:
+def assay_variation(matrix: Floats, batches: Design, permutations: int, seed: int) -> dict[str, float]:
     """Sum, over samples, the mean rank of its own batch less that of the others. A lone sample adds nothing."""
-    n, sizes = len(batches), np.bincount(batches)
+    n = len(matrix)
     if np.isnan(matrix).any() or np.isfinite(matrix).sum() == n:
         return {"score": np.nan, "p_value": np.nan}
     ranks = _ranks(matrix, np.argsort(matrix))
 
-    def score(labellings: Ints) -> Floats:
-        own, size = _sums_within(ranks, labellings), sizes[labellings]
+    def score(unit_labellings: Ints) -> Floats:
+        labellings = unit_labellings.take(batches.units, axis=1)
+        own, size = (
+            _sums_within(ranks, labellings),
+            np.take_along_axis(sums_by_group(labellings, np.ones(n)), labellings, 1),
+        )
         gaps = own / np.maximum(size - 1, 1) - (n * (n - 1) / 2 - own) / (n - size)
         return np.asarray((gaps * (size > 1)).sum(axis=1))
 
-    return dict(zip(("score", "p_value"), _test(score, batches, strata, permutations, seed), strict=True))
+    p_value = batches.p_value(lambda labellings: -score(labellings), permutations, seed)
+    return {"score": float(score(batches.labels[None])[0]), "p_value": p_value.value}
 
 
 def correlation(x: Floats, y: Floats) -> float:
@@ -105,9 +77,13 @@ def outcome_numbers(outcomes: Sequence[object]) -> Floats:
     return numbers if numbers is not None else np.where(groups.max() < 2, groups, np.nan)
 
 
-def neighbor_agreement(matrix: Floats, outcomes: Sequence[object]) -> dict[str, float]:
-    """Compare each sample's outcome with its nearest neighbour's: correlation, and for categories the share equal."""
-    others = np.where(np.isnan(matrix) | np.eye(len(matrix), dtype=bool), np.inf, matrix)
+def neighbor_agreement(matrix: Floats, outcomes: Sequence[object], subjects: Ints | None = None) -> dict[str, float]:
+    """Compare each sample's outcome with its nearest neighbour's: correlation, and for categories the share equal.
+
+    With `subjects`, the neighbour is of another subject.
+    """
+    subjects = np.arange(len(matrix)) if subjects is None else subjects
+    others = np.where(np.isnan(matrix) | np.equal.outer(subjects, subjects), np.inf, matrix)
     nearest, numbers, groups = others.argmin(axis=1), outcome_numbers(outcomes), as_groups(outcomes)
     if np.isinf(others.min(axis=1)).any():
         return {"neighbor_correlation": np.nan, "neighbor_accuracy": np.nan}

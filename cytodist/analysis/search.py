@@ -2,17 +2,21 @@
 
 The distance between two means is a lower bound on their EMD. On shared bins, so is the difference
 in any function that changes by at most the ground distance, and each solved pair's dual gives one.
+With pooled centres that function is tabled at the bins, and with own centres `bounds` works it out.
 """
 
+from contextlib import suppress
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cytodist import metrics
+from cytodist.analysis.bounds import MARGIN, DualBounds
 from cytodist.analysis.library import Library
 from cytodist.arrays import Floats, Ints, Mask
 from cytodist.bundle import Bundle
+from cytodist.errors import SolverError
 from cytodist.ground import ground_distances
 from cytodist.jit import at, kernel, vector_kernel
 from cytodist.metrics.emd import MOST_TABLED_BINS, masses_of
@@ -21,9 +25,8 @@ from cytodist.specs.metrics import Emd, Metric
 from cytodist.specs.summaries import Summary
 from cytodist.summaries.binning import points_of
 from cytodist.transport.shared import solve_pair
+from cytodist.transport.solve import transport
 
-MARGIN = 1e-9
-"""Bounds are lowered by this share of their terms, which covers their rounding."""
 SCAN_BLOCK = 256
 
 
@@ -79,7 +82,9 @@ class _Index:
         metric, form = self.frozen.metric, self.frozen.summary.form
         self.p = float(metric.ground_p) if isinstance(metric, Emd) and form not in ("density", "marginals") else None
         tuned = isinstance(metric, Emd) and metric.solver == "tuned"
-        self.is_tabled = tuned and 0 < len(self.model.get("centres", ())) <= MOST_TABLED_BINS
+        on_few_bins = tuned and 0 < len(self.model.get("centres", ())) <= MOST_TABLED_BINS
+        self.is_tabled = on_few_bins and not self.frozen.summary.has_own_centres
+        self.learns_bounds = on_few_bins and self.frozen.summary.has_own_centres
 
     def dense(self, summaries: list[Bundle]) -> Floats:
         return densely(summaries, np.arange(len(self.model["centres"])))
@@ -106,6 +111,18 @@ class _Index:
         values = metrics.compare(self.frozen.metric, pairs)["values"]
         return np.where(np.isnan(values), np.inf, values)
 
+    def solve_unless_beyond(self, query: Bundle, member: int, radius: float, duals: DualBounds | None) -> float:
+        """Return a member's distance, or infinity if `duals` show that it is farther than `radius`."""
+        summary = self.summaries[member]
+        if duals:
+            if (costs := duals.costs_unless_beyond(summary, radius)) is None:
+                return np.inf
+            with suppress(SolverError):  # The general way, below, has more means to prove a plan.
+                distance, plan = transport(costs, query["weights"], summary["weights"])
+                duals.learn(summary, plan)
+                return distance
+        return float(self.solve(query, np.array([member]))[0])
+
     def search(self, query: Bundle, k: int, open: Ints, radii: Floats) -> Floats:
         distances = np.full(len(self.summaries), np.inf)
         if self.p is None:
@@ -119,11 +136,16 @@ class _Index:
             if len(unproven := np.flatnonzero(np.isnan(distances))):
                 distances[unproven] = self.solve(query, unproven)
             return distances
-        best = np.full(k, np.inf)
-        for member in open[np.argsort(bounds[open])]:
-            if bounds[member] <= max(best.max(), radii[member]):
-                distances[member] = self.solve(query, np.array([member]))[0]
-                best[best.argmax()] = min(best.max(), distances[member])
+        duals = DualBounds(query, self.model["centres"], self.p) if self.learns_bounds else None
+        best, farthest, order = np.full(k, np.inf), np.inf, open[np.argsort(bounds[open])]
+        for member, bound, own_radius in zip(
+            order.tolist(), bounds[order].tolist(), radii[order].tolist(), strict=True
+        ):
+            if bound <= (radius := max(farthest, own_radius)):
+                distances[member] = distance = self.solve_unless_beyond(query, member, radius, duals)
+                if distance < farthest:
+                    best[best.argmax()] = distance
+                    farthest = float(best.max())
         return distances
 
 
@@ -133,8 +155,12 @@ _INDEXES: WeakKeyDictionary[Library, _Index] = WeakKeyDictionary()
 def search_seconds(summary: Summary, metric: Metric, size: int, channels: int, members: int, k: int = 1) -> float:
     """Return a rough time for one search, for planning."""
     is_pruned = isinstance(metric, Emd) and summary.form == "shared_bins"
-    solved = min(members, 10 + 3 * k + members / 50) if is_pruned else members
-    return 2e-4 + 2e-6 * members + solved * metric.pair_seconds(summary.form, size, channels)
+    solved = min(members, (20 if summary.has_own_centres else 10) + 3 * k + members / 50) if is_pruned else members
+    return (
+        2e-4
+        + (2e-5 if summary.has_own_centres else 2e-6) * members
+        + solved * metric.pair_seconds(summary, size, channels)
+    )
 
 
 def search(library: Library, query: Bundle, k: int, among: Mask | None = None, radii: Floats | None = None) -> Floats:

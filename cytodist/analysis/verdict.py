@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from cytodist.analysis.drift import Drift
 from cytodist.analysis.library import Library
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
@@ -19,12 +21,13 @@ def _fence(values: Floats) -> float:
 
 
 class Yardstick:
-    """How far the library's own members are from each other and from its bins."""
+    """How far the library's own members are from each other, from its bins, and in each channel."""
 
     def __init__(self, library: Library) -> None:
-        self.channels = library.frozen.channels
-        self.nearest = library.nearest[np.isfinite(library.nearest)]
+        self.channels, self.drift = library.frozen.channels, Drift(library)
+        self.nearest = library.nearest_distinct[np.isfinite(library.nearest_distinct)]
         self.distance_limit = _fence(self.nearest) if len(self.nearest) else np.nan
+        self.usual_events = float(np.median([summary["counts"][0] for summary in library.summaries]))
         outside = [summary["outside"][-1] for summary in library.summaries if "outside" in summary]
         self.outside_limit = _fence(np.array(outside)) + 0.01 if outside else np.nan
 
@@ -35,16 +38,36 @@ class Yardstick:
         worst = self.channels[int(summary["outside"][:-1].argmax())]
         return f"{summary['outside'][-1]:.1%} of its events lie far outside the library's bins, most in {worst}"
 
+    def _extra_noise(self, summary: Bundle) -> float:
+        """Return the part of a sample's noise floor that comes from having fewer events than the usual member."""
+        floor, shortfall = summary["noise_floor"][0], 1 - summary["counts"][0] / self.usual_events
+        return float(floor * np.sqrt(shortfall)) if shortfall > 0 and np.isfinite(floor) else 0.0
+
     def judge(self, summary: Bundle, distance: float) -> dict[str, Any]:
-        """Judge a sample whose nearest member is that far away."""
-        far = f"its nearest member is {distance:.3g} away, past the limit of {self.distance_limit:.3g}"
-        reasons = [far] * bool(distance > self.distance_limit or np.isinf(distance)) + [self.strays(summary) or ""]
+        """Judge a sample whose nearest member is that far away. Its counting noise adds to a distance in squares."""
+        noise, drift = self._extra_noise(summary), self.drift.of(summary)
+        limit, usual = float(np.hypot(self.distance_limit, noise)), np.hypot(self.nearest, noise)
+        is_far = distance > limit or np.isinf(distance)
+        far = f"its nearest member is {distance:.3g} away, past the limit of {limit:.3g}" if is_far else None
+        reasons = [reason for reason in (far, self.drift.reason(drift), self.strays(summary)) if reason]
         return {
-            "unlike_any": any(reasons),
-            "reasons": list(filter(None, reasons)),
-            "percentile": 100 * float((self.nearest < distance).mean()) if len(self.nearest) else None,
+            "unlike_any": bool(reasons),
+            "reasons": reasons,
+            "distance_limit": limit,
+            "percentile": 100 * float((usual < distance).mean()) if len(usual) else None,
             "outside_share": summary["outside"][-1] if "outside" in summary else None,
+            "drift": drift,
         }
+
+
+_YARDSTICKS: WeakKeyDictionary[Library, Yardstick] = WeakKeyDictionary()
+
+
+def yardstick_of(library: Library) -> Yardstick:
+    """Return a library's yardstick, which is worked out once."""
+    if library not in _YARDSTICKS:
+        _YARDSTICKS[library] = Yardstick(library)
+    return _YARDSTICKS[library]
 
 
 def predict(values: Sequence[object]) -> dict[str, Any]:

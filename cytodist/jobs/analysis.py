@@ -3,18 +3,15 @@
 import numpy as np
 
 from cytodist.analysis import groups
+from cytodist.analysis.group_tests import GroupTests
 from cytodist.analysis.structure import dendrogram, ordination
 from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
 from cytodist.errors import InputError
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
-from cytodist.metadata import as_groups, outcomes_of, values_of
-from cytodist.notices import Notice, notice_if
+from cytodist.metadata import as_groups, outcomes_of, repeated_subject_warnings, values_of
 from cytodist.sample import Member
 from cytodist.specs.jobs import AnalysisSpec
-
-CONFOUNDED = 0.6
-"""Cramér's V from which batch and group cannot be told apart."""
 
 
 def grouping(members: list[Member], key: str) -> Ints:
@@ -25,19 +22,38 @@ def grouping(members: list[Member], key: str) -> Ints:
     return numbers
 
 
+def _rows_of(result: Bundle, catalog: Catalog) -> list[Member]:
+    """Return the samples of a matrix, each with the number of events that its distances rest on."""
+    summary = (result.get("frozen") or result["spec"])["summary"]
+    drawn = summary["count"] if summary["type"] in ("events", "density", "cdf") else None
+    caps = [cap for cap in (result["spec"].get("depth"), drawn) if isinstance(cap, int)]
+    return [
+        Member(id=id, name=name, hash="", events=min([events, *caps]), metadata=catalog.sample_metadata(id))
+        for id, name, events in zip(result["samples"], result["names"], result["events"], strict=True)
+    ]
+
+
 def brief(spec: AnalysisSpec, catalog: Catalog) -> Brief:
-    members, channels = catalog.compared(spec.job)
-    if len(members) < 2:
-        raise InputError("An analysis needs a matrix of at least two samples.")
-    catalog.limits.check("max_memory_bytes", 40 * len(members) ** 2, "The analysis would need about {} bytes")
-    if spec.strata:
-        values_of(members, spec.strata)
+    result = catalog.distances(spec.job)
+    if "against" in result or len(result["samples"]) < 2:
+        raise InputError("An analysis needs a square matrix of at least two samples: distances without 'against'.")
+    members = _rows_of(result, catalog)
+    catalog.limits.check("max_memory_bytes", 64 * len(members) ** 2, "The analysis would need about {} bytes")
+    for key in filter(None, (spec.strata, spec.subject)):
+        values_of(members, key)
     if spec.outcome:
         outcomes_of(members, spec.outcome)
     for key in filter(None, (spec.group, spec.batch)):
         grouping(members, key)
-    fields = spec.model_dump(mode="json", exclude={"callback_url"})
-    return Brief(kind=spec.KIND, spec=fields, members=members, channels=channels)
+    may_repeat = spec.group and not spec.subject
+    return Brief(
+        kind=spec.KIND,
+        spec=spec.model_dump(mode="json", exclude={"callback_url"}),
+        members=members,
+        channels=result["channels"],
+        noise_floors=result.get("noise_floor", []),
+        warnings=repeated_subject_warnings(members, (spec.group, spec.batch, spec.strata)) if may_repeat else [],
+    )
 
 
 def _finite(matrix: Floats) -> Floats:
@@ -49,44 +65,23 @@ def _finite(matrix: Floats) -> Floats:
 def phases(brief: Brief, context: Context) -> Phases:
     spec, members = AnalysisSpec.model_validate(brief.spec), brief.members
     names, n = [member.name for member in members], len(members)
-    tested = {role: key for role, key in (("group", spec.group), ("batch", spec.batch)) if key}
-    test = as_groups(values_of(members, spec.strata)) if spec.strata else None, spec.permutations, spec.seed
 
     def shape(_: int) -> Bundle:
         matrix = _finite(context.matrix())
         return {"ordination": ordination(matrix, spec.axes), "dendrogram": dendrogram(matrix, names, spec.linkage)}
 
     def tests(_: int) -> Bundle:
-        matrix, outcome = _finite(context.matrix()), spec.outcome or spec.group
-        found = {
-            role: {"key": key} | groups.permanova(matrix, grouping(members, key), *test) for role, key in tested.items()
-        }
-        variation = groups.assay_variation(matrix, grouping(members, spec.batch), *test) if spec.batch else None
-        agreement = groups.neighbor_agreement(matrix, values_of(members, outcome)) if outcome else {}
-        fixed = (row["key"] for row in found.values() if spec.permutations and row["p_value"] != row["p_value"])
-        warnings = notice_if(
-            fixed, "constant_in_strata", f"There is no p-value for a key that never varies within '{spec.strata}'"
-        )
-        if (
-            len(tested) == 2
-            and (v := groups.association(*(grouping(members, key) for key in tested.values()))) >= CONFOUNDED
-        ):
-            message = (
-                f"'{spec.group}' and '{spec.batch}' are confounded (Cramér's V is {v:.2f}), so a difference between "
-                "groups may be a difference between batches."
-            )
-            warnings.append(Notice(code="confounded", message=message))
-        blank = {"neighbor_correlation": None, "neighbor_accuracy": None}
-        return {"permanova": found, "assay_variation": variation, "warnings": warnings} | blank | agreement
+        return GroupTests(spec, members, _finite(context.matrix()), np.array(brief.noise_floors, np.float64)).result()
 
     def assemble(_: int) -> Bundle:
         own = {"spec": brief.spec, "samples": [m.id for m in members], "names": names, "channels": brief.channels}
-        return own | context.output("shape", 0) | context.output("tests", 0)
+        tested = context.output("tests", 0)
+        return own | context.output("shape", 0) | tested | {"warnings": brief.warnings + tested["warnings"]}
 
     return [
         [
             Stage("shape", 1, shape, 2e-10 * n**3),
-            Stage("tests", 1, tests, n * (3e-10 * n + 1e-7) * 3 * spec.permutations),
+            Stage("tests", 1, tests, n * (3e-10 * n + 1e-7) * 4 * spec.permutations),
         ],
         [Stage("assemble", 1, assemble, 0)],
     ]

@@ -13,9 +13,9 @@ from cytodist.notices import listed, quoted
 from cytodist.prepare.recipe import Described, Recipe, resolve
 from cytodist.prepare.scale import family_of, scale_of
 from cytodist.sample import Member
-from cytodist.specs.jobs import Compared, JobSpec, MaybeFrozen
+from cytodist.specs.jobs import Compared, Depth, JobSpec, MaybeFrozen
 from cytodist.specs.metrics import Emd, Metric
-from cytodist.specs.pairing import chosen_metric, joining_key
+from cytodist.specs.pairing import chosen_metric, is_pairwise, joining_key
 from cytodist.specs.prepare import Prepare
 from cytodist.specs.summaries import Boolean, Density, Summary, Supervised
 from cytodist.transport.solve import check_size
@@ -49,17 +49,21 @@ def check_summary(summary: Summary, members: Sequence[Member], recipe: Recipe) -
         raise MeasureError(f"summary.bandwidth has {len(summary.bandwidth)} values, but there are {channels} channels.")
 
 
-def check_comparison(summary: Summary, metric: Metric, members: Sequence[Member], recipe: Recipe) -> None:
+def check_comparison(
+    summary: Summary, metric: Metric, members: Sequence[Member], recipe: Recipe, depth: Depth = None
+) -> None:
     """Refuse transport problems that are too large. After a gate or thresholds, only the events can tell."""
     shrinks = recipe.spec.gate is not None or recipe.spec.thresholds is not None or summary.form != "events"
     if isinstance(metric, Emd) and len(members) > 1 and not shrinks and not recipe.is_boolean:
-        sizes = sorted(summary.size(member.events, len(recipe.names)) for member in members)
+        counts = [member.events for member in members]
+        most = min(counts) if depth == "smallest" else depth or max(counts)
+        sizes = sorted(summary.size(min(count, most), len(recipe.names)) for count in counts)
         check_size(sizes[-1], sizes[-2], float(metric.ground_p))
 
 
 def check_pairwise(summary: Summary, metric: Metric | None, purpose: str) -> None:
     """Refuse a measure whose value for two samples depends on others."""
-    if joining_key(summary) or (metric and metric.NEEDS_COHORT):
+    if not is_pairwise(summary, metric):
         what = "summary.join" if joining_key(summary) else f"The metric {metric and metric.type}"
         raise MeasureError(f"{what} needs a whole cohort, so it cannot be used for {purpose}.")
 
@@ -91,29 +95,34 @@ def written(spec: JobSpec, samples: Sequence[Described], recipes: dict[str, Reci
     return Brief(kind=spec.KIND, spec=fields, members=[sample.member for sample in samples], recipes=recipes)
 
 
-def frozen_brief(spec: JobSpec, reference: str, ids: Sequence[str], catalog: Catalog) -> Brief:
-    """Brief a job that treats its samples as a reference does."""
-    frozen, size = catalog.frozen(reference)
-    samples = describe(ids, catalog)
-    recipe = recipe_for(frozen.prepare, samples, catalog)
-    _check_fit(frozen, samples, recipe)
-    brief = written(spec, samples, {MAIN: recipe})
+def frozen_brief(spec: JobSpec, frozen: Frozen, samples: Sequence[Described], catalog: Catalog) -> Brief:
+    """Brief a job whose recipe and bins are settled already."""
+    brief = written(spec, samples, {MAIN: recipe_for(frozen.prepare, samples, catalog)})
     brief.spec = {name: value for name, value in brief.spec.items() if name not in ("prepare", "summary", "metric")}
-    brief.frozen, brief.library_size = frozen, size
+    brief.frozen = frozen
+    return brief
+
+
+def reference_brief(spec: JobSpec, reference: str, ids: Sequence[str], catalog: Catalog) -> Brief:
+    """Brief a job that treats its samples as a reference does."""
+    library, samples = catalog.outline(reference), describe(ids, catalog)
+    brief = frozen_brief(spec, library.frozen, samples, catalog)
+    _check_fit(library.frozen, samples, brief.recipes[MAIN])
+    brief.library_size = len(library.samples)
     return brief
 
 
 def comparison_brief(spec: Compared, ids: Sequence[str], catalog: Catalog) -> Brief:
     """Brief a job that compares samples, by its own recipe or by a reference's."""
     if isinstance(spec, MaybeFrozen) and spec.reference:
-        return frozen_brief(spec, spec.reference, ids, catalog)
+        return reference_brief(spec, spec.reference, ids, catalog)
     metric, joins = chosen_metric(spec.summary, spec.metric), joining_key(spec.summary) is not None
     samples = describe(ids, catalog)
     partial = joins or (metric.NEEDS_COHORT and spec.summary.form == "vector")
     recipe = recipe_for(spec.prepare, samples, catalog, may_be_missing=partial, by_marker=joins)
     brief = written(spec, samples, {MAIN: recipe}, metric=metric)
     check_summary(spec.summary, brief.members, recipe)
-    check_comparison(spec.summary, metric, brief.members, recipe)
+    check_comparison(spec.summary, metric, brief.members, recipe, spec.depth if isinstance(spec, MaybeFrozen) else None)
     return brief
 
 

@@ -44,7 +44,7 @@ class Comparing:
         self.fetch, self.context = fetch or summarising.summaries, summarising.context
         self.pairs = len(rows) * (len(rows) - 1) // 2 if columns is None else len(rows) * len(columns)
         form, size = summarising.spec.form, summarising.size
-        self.pair_seconds = metric.pair_seconds(form, size, summarising.channels)
+        self.pair_seconds = metric.pair_seconds(summarising.spec, size, summarising.channels)
         edge = math.sqrt(task_seconds(self.pairs * self.pair_seconds) / self.pair_seconds)
         edge = max(edge, 8) if form in ("density", "cdf") else edge  # Each tile works on each of its samples first.
         spread = math.sqrt(TILE_BYTES / 32 / size) if form == "shared_bins" and size > 8192 else 512
@@ -81,9 +81,6 @@ class Comparing:
         return metrics.compare(
             self.metric, Pairs(source.spec, model or source.model, source.channels, summaries, firsts, seconds)
         )
-
-    def between(self, first: Bundle, second: Bundle) -> float:
-        return float(self.compare([first, second], np.array([0]), np.array([1]))["values"][0])
 
     @cached_property
     def _key(self) -> str:
@@ -131,6 +128,7 @@ class Comparing:
         stats = {
             "pairs_solved": self.pairs - cached,
             "pairs_cached": cached,
+            "pairs_reused": 0,
             "summaries_cached": self.summarising.cached,
         }
         return {"matrix": whole.pop("values"), "stats": stats} | whole | rest

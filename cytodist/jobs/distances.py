@@ -4,24 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytodist.analysis.verdict import Yardstick
+from cytodist.analysis.library import Library
 from cytodist.bundle import Bundle
 from cytodist.errors import MeasureError
 from cytodist.jobs.briefing import MAIN, check_pairwise, comparison_brief, measure_of
 from cytodist.jobs.comparing import Comparing
+from cytodist.jobs.freezing import frozen_recipe, outside_warnings
 from cytodist.jobs.measuring import Measuring
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
 from cytodist.jobs.preparing import Preparing
-from cytodist.jobs.sampling_noise import NoiseFloor
 from cytodist.jobs.specimens import check_complete, joined, specimens
 from cytodist.jobs.summarising import Summarising
 from cytodist.limits import MOST_BINS
 from cytodist.notices import Notice, notice_if
 from cytodist.specs.jobs import DistancesSpec
-from cytodist.specs.pairing import default_measures, joining_key
+from cytodist.specs.pairing import default_measures, is_pairwise, joining_key
 
 SMALLEST_COHORT = 10
 """With fewer samples, a real difference is too easily taken for a corruption."""
+MOST_ERASED = 0.08
+"""Robust correlation warns once it sets aside this share of a sample, in parts that the other samples lack."""
 
 
 def brief(spec: DistancesSpec, catalog: Catalog) -> Brief:
@@ -31,6 +33,8 @@ def brief(spec: DistancesSpec, catalog: Catalog) -> Brief:
     catalog.limits.check("max_memory_bytes", 16 * cells, "The matrix would need about {} bytes")
     if spec.noise_floor or spec.against:
         check_pairwise(summary, metric, "a noise floor" if spec.noise_floor else "a rectangle (against)")
+    if spec.noise_floor is None:
+        written.spec["noise_floor"] = summary.is_binned and is_pairwise(summary, metric)
     key = joining_key(summary)
     tubes = specimens(written.members, key) if key else {}
     if not metric.NEEDS_COHORT:
@@ -48,15 +52,16 @@ class _Distances:
         self.brief, self.context = brief, context
         self.spec = spec = DistancesSpec.model_validate(brief.spec)
         summary, self.metric = measure_of(spec, brief)
-        self.summarising = summarising = Summarising(Preparing(brief, context), summary)
+        preparing = Preparing(brief, context, depth=spec.depth, seed=spec.seed)
+        floor_seed = spec.seed if spec.noise_floor else None
+        self.summarising = summarising = Summarising(preparing, summary, self.metric, floor_seed=floor_seed)
         key = joining_key(summary)
         self.tubes = specimens(brief.members, key) if key else {}
         count = len(self.tubes or spec.samples)
         columns = range(count, len(brief.members)) if spec.against else None
         self.comparing = Comparing(summarising, self.metric, range(count), columns, self._joined if key else None)
-        on_few_bins = summary.form in ("shared_bins", "own_bins") and summarising.size <= MOST_BINS
+        on_few_bins = summary.is_binned and summarising.size <= MOST_BINS
         self.measuring = Measuring(summarising, default_measures(summary) if on_few_bins else [], count)
-        self.noise = NoiseFloor(self.comparing, count if spec.noise_floor else 0, spec.seed)
 
     def _joined(self, places: Sequence[int]) -> list[Bundle]:
         tubes = list(self.tubes.values())
@@ -69,7 +74,11 @@ class _Distances:
             firsts = [places[0] for places in self.tubes.values()]
             return self.summarising.result(firsts) | {"names": list(self.tubes), "tubes": ids}
         others = members[rows.stop :]
-        against = {"against": [m.id for m in others], "against_names": [m.name for m in others]} if others else {}
+        against: Bundle = (
+            {"against": [m.id for m in others], "against_names": [m.name for m in others]} if others else {}
+        )
+        if others and self.spec.noise_floor:
+            against["against_noise_floor"] = self.summarising.floors[rows.stop :]
         return self.summarising.result(rows) | against
 
     def _warnings(self, result: Bundle) -> list[Notice]:
@@ -81,15 +90,15 @@ class _Distances:
             pairs, "undefined_values", f"{len(undefined):,} pairs are null because {self.metric.UNDEFINED}"
         )
         if "robust" in result:
-            mostly = (name for name, share in zip(names, result["robust"]["sparse_share"], strict=True) if share > 0.2)
-            message = "Over a fifth of these samples was set aside as aberrant, which may hide a real difference"
-            warnings += notice_if(mostly, "mostly_sparse", message)
-        if self.brief.frozen:
-            yardstick, members = Yardstick(self.context.library()), self.brief.members
-            far = (m.name for k, m in enumerate(members) if yardstick.strays(self.summarising.summaries([k])[0]))
-            warnings += notice_if(
-                far, "outside_bins", "Distances understate samples with events far outside the frozen bins"
+            shares = zip(names, result["robust"]["unique_share"], strict=True)
+            erased = (f"{name} ({share:.0%})" for name, share in shares if share > MOST_ERASED)
+            message = (
+                "A part of these samples that the others lack was set aside as aberrant. If it is a real population, "
+                "their distances are too small"
             )
+            warnings += notice_if(erased, "mostly_sparse", message)
+        if self.brief.frozen:
+            warnings += outside_warnings(self.summarising)
         return warnings
 
     def assemble(self, _: int) -> Bundle:
@@ -102,10 +111,9 @@ class _Distances:
         if self.measuring.chosen:
             result["diversity"] = self.measuring.assemble()[0]
             result["warnings"] += self.measuring.count_warnings(result["events"])
-        if self.spec.noise_floor:
-            result["noise_floor"], warnings = self.noise.assemble()
-            result["warnings"] += warnings
-        return result
+        members = [member.model_copy(update={"metadata": {}}) for member in self.brief.members]
+        frozen = frozen_recipe(self.summarising, self.metric)
+        return result | {"library": Library("distances", frozen, self.summarising.model, members)}
 
 
 def phases(brief: Brief, context: Context) -> Phases:
@@ -113,6 +121,6 @@ def phases(brief: Brief, context: Context) -> Phases:
     return [
         *job.summarising.preparing.phases(),
         *job.summarising.phases(),
-        [job.comparing.stage(), job.noise.stage(), job.measuring.stage()],
+        [job.comparing.stage(), job.measuring.stage()],
         [Stage("assemble", 1, job.assemble, 2e-7 * job.comparing.pairs)],
     ]

@@ -7,7 +7,6 @@ from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
 from cytodist.jobs.preparing import Preparing
 from cytodist.jobs.summarising import Summarising
 from cytodist.measures.subject import check_pairwise
-from cytodist.notices import notice_if
 from cytodist.specs.jobs import DiversitySpec
 from cytodist.specs.pairing import chosen_measures
 
@@ -31,12 +30,9 @@ def phases(brief: Brief, context: Context) -> Phases:
     measuring = Measuring(summarising, spec.measures or [], len(brief.members))
 
     def assemble(_: int) -> Bundle:
-        result, depth = summarising.result(), preparing.depth
+        result = summarising.result()
         result["diversity"], warnings = measuring.assemble()
-        short = (name for name, events in zip(result["names"], result["events"], strict=True) if events < (depth or 0))
-        warnings += notice_if(short, "below_depth", f"These have fewer than {depth} events, and are used whole")
-        result["warnings"] += warnings + ([] if depth else measuring.count_warnings(result["events"]))
-        result["spec"]["depth"] = depth
+        result["warnings"] += warnings + measuring.count_warnings(result["events"])
         return result | {"stats": {"summaries_cached": summarising.cached}}
 
     return [*preparing.phases(), *summarising.phases(), [measuring.stage()], [Stage("assemble", 1, assemble, 0)]]

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from cytodist.analysis import groups
+from cytodist.analysis.design import design_of
 from cytodist.analysis.evaluation import Row, tables, thesis_grid
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
@@ -111,7 +112,7 @@ class _Evaluation:
         for k, candidate in enumerate(self.candidates):
             name, summary = digest(candidate.data, candidate.summary)[:12], candidate.summary
             if name not in self.summarising:
-                self.summarising[name] = Summarising(self.preparing[candidate.data], summary, name)
+                self.summarising[name] = Summarising(self.preparing[candidate.data], summary, name=name)
             if candidate.measure:
                 self.work.append(Measuring(self.summarising[name], [candidate.measure], n, f"measure-{k}"))
             elif candidate.metric:
@@ -139,7 +140,7 @@ class _Evaluation:
         scores: Row = {}
         if spec.batch:
             variation = groups.assay_variation(
-                matrix, grouping(self.members, spec.batch), None, spec.permutations, spec.seed
+                matrix, design_of(grouping(self.members, spec.batch)), spec.permutations, spec.seed
             )
             scores |= {"assay_variation": variation, "assay_variation_score": variation["score"]}
         try:

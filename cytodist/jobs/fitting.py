@@ -9,16 +9,13 @@ import numpy as np
 from cytodist import bundle, summaries
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.jobs.model import Phases, Stage
+from cytodist.jobs.model import VERSION, Phases, Stage
 from cytodist.jobs.preparing import Preparing
 from cytodist.jobs.schedule import batches
 from cytodist.metadata import as_outcome, values_of
 from cytodist.specs.base import digest
 from cytodist.specs.summaries import Summary, Supervised
 from cytodist.summaries.pool import contribution, pooled, quota
-
-VERSION = 1
-"""Part of every cache key. Raise it when an algorithm's output changes."""
 
 
 def _outcomes(spec: Summary, preparing: Preparing, places: Sequence[int]) -> Floats:

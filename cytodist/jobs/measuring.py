@@ -55,10 +55,11 @@ class Measuring:
 
     def count_warnings(self, events: Sequence[int]) -> list[Notice]:
         """Warn if the measures count bins, and the samples' event counts differ widely."""
-        if max(events) < UNEVEN_COUNTS * min(events) or not any(isinstance(spec, Nominal) for spec in self.chosen):
+        counts_bins = any(isinstance(spec, Nominal) for spec in self.chosen)
+        if self.summarising.preparing.depth or max(events) < UNEVEN_COUNTS * min(events) or not counts_bins:
             return []
         message = (
             f"Event counts run from {min(events):,} to {max(events):,}, and entropy grows with the count. "
-            'For Shannon, Simpson and Hill values that can be compared, ask for diversity with "depth".'
+            'For Shannon, Simpson and Hill values that can be compared, give a common "depth".'
         )
         return [Notice(code="uneven_event_counts", message=message)]

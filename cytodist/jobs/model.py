@@ -6,13 +6,17 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
-from cytodist.analysis.library import Frozen, Library
+from cytodist.analysis.library import Frozen, Library, LibraryOutline
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.limits import Limits
 from cytodist.notices import Notice
 from cytodist.prepare.recipe import Described, Recipe
 from cytodist.sample import Events, Member, Metadata
+
+VERSION = 2
+"""Part of the name of every cache entry and task output, so that an upgrade never picks up another version's work.
+Raise it when an algorithm's output changes, or the way in which a job is cut into tasks."""
 
 
 class Brief(BaseModel):
@@ -23,10 +27,12 @@ class Brief(BaseModel):
     members: list[Member]
     recipes: dict[str, Recipe] = {}
     frozen: Frozen | None = None
-    """Set if the job uses a reference."""
+    """Set if the job uses a reference, or another job's bins."""
     library_size: int = 0
     channels: list[str] = []
     """Those of the job that an analysis is about."""
+    noise_floors: list[float | None] = []
+    """Those of the job that an analysis is about, if it has them."""
     warnings: list[Notice] = []
 
 
@@ -74,11 +80,15 @@ class Catalog(Protocol):
 
     def describe(self, sample: str) -> Described: ...
     def gate_file(self, name: str) -> Path: ...
-    def frozen(self, reference: str) -> tuple[Frozen, int]:
-        """Return a reference's recipe and its number of members."""
+    def outline(self, reference: str) -> LibraryOutline: ...
+    def distances(self, job: str) -> Bundle:
+        """Return the result of a distances job."""
 
-    def compared(self, job: str) -> tuple[list[Member], list[str]]:
-        """Return the samples of a finished square matrix, and its channels."""
+    def frozen_of(self, job: str) -> Frozen:
+        """Return the recipe of a distances job."""
+
+    def sample_metadata(self, sample: str) -> Metadata:
+        """Return the metadata of a sample of a distances job, as it is now."""
 
 
 class Context(Protocol):

@@ -3,19 +3,25 @@
 import numpy as np
 
 from cytodist.analysis.search import search, search_seconds
-from cytodist.analysis.verdict import Yardstick, predict
+from cytodist.analysis.verdict import predict, yardstick_of
 from cytodist.bundle import Bundle
-from cytodist.jobs.briefing import frozen_brief
+from cytodist.jobs.briefing import reference_brief
+from cytodist.jobs.freezing import summarising_as_members
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
-from cytodist.jobs.preparing import Preparing
 from cytodist.jobs.schedule import batches
-from cytodist.jobs.summarising import Summarising
-from cytodist.notices import notice_if
+from cytodist.metadata import check_spellings, value_of
+from cytodist.notices import Notice, notice_if
 from cytodist.specs.jobs import NeighborsSpec
+
+NO_DRIFT = Notice(
+    code="no_drift",
+    message="Drift is null, because the reference holds the channel levels of fewer than two distinct members. One "
+    "that cytodist 0.1 built holds none: rebuild it.",
+)
 
 
 def brief(spec: NeighborsSpec, catalog: Catalog) -> Brief:
-    written = frozen_brief(spec, spec.reference, spec.samples, catalog)
+    written = reference_brief(spec, spec.reference, spec.samples, catalog)
     found = len(spec.samples) * min(spec.k, written.library_size)
     catalog.limits.check("max_memory_bytes", 600 * found, "The result would need about {} bytes")
     return written
@@ -24,12 +30,12 @@ def brief(spec: NeighborsSpec, catalog: Catalog) -> Brief:
 def phases(brief: Brief, context: Context) -> Phases:
     assert brief.frozen
     spec, summary, metric = NeighborsSpec.model_validate(brief.spec), brief.frozen.summary, brief.frozen.metric
-    preparing = Preparing(brief, context)
-    summarising = Summarising(preparing, summary)
+    summarising = summarising_as_members(brief, context, summary, metric)
+    preparing = summarising.preparing
     each = search_seconds(summary, metric, summarising.size, preparing.channels, brief.library_size, spec.k)
     runs = batches([each] * len(brief.members))
 
-    def answer(k: int, yardstick: Yardstick) -> Bundle:
+    def answer(k: int) -> Bundle:
         library, [query] = context.library(), summarising.summaries([k])
         distances = search(library, query, spec.k)
         solved = np.flatnonzero(np.isfinite(distances))
@@ -39,13 +45,16 @@ def phases(brief: Brief, context: Context) -> Phases:
             {"sample": member.id, "name": member.name, "distance": distances[place]}
             for member, place in zip(members, nearest, strict=True)
         ]
-        values = [context.metadata(member).get(spec.predict) for member in members] if spec.predict else []
+        values = [value_of(context.metadata(member), spec.predict) for member in members] if spec.predict else []
+        check_spellings(filter(None, values), spec.predict or "")
         own = {"sample": brief.members[k].id, "name": brief.members[k].name, "neighbors": neighbors}
-        return own | yardstick.judge(query, float(distances.min())) | predict(values) | {"solved": len(solved)}
+        verdict = yardstick_of(library).judge(query, float(distances.min()))
+        return own | verdict | predict(values) | {"solved": len(solved)}
 
     def run(task: int) -> Bundle:
-        yardstick = Yardstick(context.library())
-        return {"queries": [answer(k, yardstick) for k in runs[task]], "limit": yardstick.distance_limit}
+        yardstick = yardstick_of(context.library())
+        limits = {"distance_limit": yardstick.distance_limit, "drift_limit": yardstick.drift.limit}
+        return {"queries": [answer(k) for k in runs[task]], "limits": limits}
 
     def assemble(_: int) -> Bundle:
         result, outputs = summarising.result(), [context.output("search", task) for task in range(len(runs))]
@@ -59,8 +68,9 @@ def phases(brief: Brief, context: Context) -> Phases:
             *notice_if(unknown, "no_prediction", f"No neighbour has the metadata key '{spec.predict}' for"),
             *notice_if(unlike, "unlike_any", "Do not rely on the prediction for a sample that is unlike any member"),
         ]
-        stats = {"pairs_solved": solved, "pairs_cached": 0, "summaries_cached": summarising.cached}
-        return result | {"queries": queries, "distance_limit": outputs[0]["limit"], "stats": stats}
+        result["warnings"] += [NO_DRIFT] if queries[0]["drift"] is None else []
+        stats = {"pairs_solved": solved, "pairs_cached": 0, "pairs_reused": 0, "summaries_cached": summarising.cached}
+        return result | {"queries": queries, **outputs[0]["limits"], "stats": stats}
 
     return [
         *preparing.phases(),

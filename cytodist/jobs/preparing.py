@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
+from cytodist.cloud import Rarefying
 from cytodist.jobs.briefing import MAIN
 from cytodist.jobs.model import Brief, Context, Phases, Stage
 from cytodist.jobs.schedule import batches
+from cytodist.notices import notice_if
 from cytodist.prepare.quality import event_warnings
 from cytodist.prepare.steps import Prepared, Steps, prepare, transformed
-from cytodist.prepare.thresholds import groups_of, settle_levels, valleys
+from cytodist.prepare.thresholds import groups_of, settle_levels
+from cytodist.prepare.valleys import Valley, common_valley, valleys_of
 from cytodist.specs.base import digest
+from cytodist.specs.jobs import DiversitySpec
 from cytodist.specs.prepare import GroupedThresholds, Prepare, Standardizing
 
 MOST_KEPT_VALUES = 2_000_000
@@ -62,32 +65,53 @@ class Preparing:
             mean = cloud.shares @ cloud.points
             return {"events": events, "moments": [mean, cloud.shares @ (cloud.points - mean) ** 2]}
         linear = steps.model_copy(update={"thresholds": None, "transforms": ["none"] * self.channels})
-        (points, weights, _), _, events = self._prepare(k, linear)
-        scaled = transformed(np.nan_to_num(points), steps.transforms, np.empty_like(points))
-        wanted = [level is None for level in steps.thresholds or ()]
-        return {"events": events, "valleys": valleys(points, scaled, weights, wanted)}
+        cloud, _, events = self._prepare(k, linear)
+        scaled = transformed(np.nan_to_num(cloud.points), steps.transforms, np.empty_like(cloud.points))
+        valleys = [
+            valleys_of(cloud.points[:, c], scaled[:, c], cloud.weights, cloud.effective_events) if level is None else []
+            for c, level in enumerate(steps.thresholds or ())
+        ]
+        return {"events": events, "valleys": valleys}
 
     def _survey(self, task: int) -> Bundle:
         looks = [self._look(k) for k in self._batches[task]]
-        return {name: np.array([look[name] for look in looks]) for name in looks[0]}
+        found = {name: [look[name] for look in looks] for name in looks[0]}
+        return {name: values if name == "valleys" else np.array(values) for name, values in found.items()}
 
-    def _surveyed(self, name: str) -> Floats:
-        return np.concatenate([self.context.output(f"survey-{self.name}", t)[name] for t in range(len(self._batches))])
+    def _surveyed(self, name: str) -> list[Any]:
+        outputs = (self.context.output(f"survey-{self.name}", task) for task in range(len(self._batches)))
+        return [value for output in outputs for value in output[name]]
 
     @cached_property
     def depth(self) -> int | None:
         """The number of events to which samples are rarefied, if they are."""
-        return int(self._surveyed("events").min()) if isinstance(self._depth, str) else self._depth
+        return int(min(self._surveyed("events"))) if isinstance(self._depth, str) else self._depth
 
     @cached_property
     def _groups(self) -> list[str]:
         return groups_of(self.recipe.spec.thresholds or {}, self.members)
 
     @cached_property
+    def _valleys(self) -> list[list[list[Valley]]]:
+        """Each sample's valleys in each channel."""
+        return [[list(map(Valley.model_validate, found)) for found in own] for own in self._surveyed("valleys")]
+
+    @cached_property
+    def common_valleys(self) -> list[Valley | None]:
+        """The valley in which each channel's automatic thresholds lie: the reference's, or else the cohort's."""
+        if not self._finds_thresholds:
+            return []
+        frozen = self.context.library().valleys if self.brief.frozen else []
+        return [
+            kept or common_valley([own[c] for own in self._valleys], self._groups)
+            for c, kept in enumerate(frozen or [None] * self.channels)
+        ]
+
+    @cached_property
     def _levels(self) -> list[list[float]]:
         given = np.array([self._planned(k).thresholds for k in range(len(self.members))], np.float64)
         levels: list[list[float]] = settle_levels(
-            given, self._surveyed("valleys"), self._groups, self.members, self.labels
+            given, self._valleys, self.common_valleys, self._groups, self.members, self.labels
         ).tolist()
         return levels
 
@@ -95,13 +119,14 @@ class Preparing:
     def _standardizing(self) -> tuple[list[float], list[float]]:
         """The whole cohort's mean and standard deviation, with each sample counting the same."""
         order = sorted(self.distinct, key=lambda k: self.members[k].hash)
-        means, variances = self._surveyed("moments")[order].transpose(1, 0, 2)
+        means, variances = np.array(self._surveyed("moments"))[order].transpose(1, 0, 2)
         mean, spread = np.nanmean(means, axis=0), np.sqrt(np.nanmean(variances, axis=0) + np.nanvar(means, axis=0))
         is_constant = spread <= np.maximum(1e-13 * np.abs(mean), 1e-100)
         return mean.tolist(), np.where(is_constant, 1.0, np.minimum(spread, 1e100)).tolist()
 
     def _surveyed_part(self, k: int) -> dict[str, Any]:
-        part: dict[str, Any] = {"depth": (self.depth, self._seed)} if self.depth else {}
+        is_compared = self.brief.kind != DiversitySpec.KIND
+        part: dict[str, Any] = {"depth": Rarefying(self.depth, self._seed, is_compared)} if self.depth else {}
         if self._finds_thresholds:
             return part | {"thresholds": self._levels[k]}
         return part | {"standardizing": self._standardizing} if self._standardizes else part
@@ -137,16 +162,23 @@ class Preparing:
         """Return the fields that every result on samples has, given each sample's events and dropped events."""
         events, dropped = ([int(row[column]) for row in counts] for column in (0, 1))
         shown = range(len(self.members)) if shown is None else shown
-        frozen = self.brief.frozen
+        frozen, depth = self.brief.frozen, {"depth": self.depth} if self.depth else {}
+        short = (member.name for member, count in zip(self.members, events, strict=True) if count < (self.depth or 0))
+        warnings = [
+            *self.brief.warnings,
+            *self.recipe.warnings,
+            *event_warnings(self.members, events, dropped),
+            *notice_if(short, "below_depth", f"These have fewer than {self.depth} events, and are used whole"),
+        ]
         return {
-            "spec": self.brief.spec | ({} if frozen else {"prepare": self.resolved()} | settled),
+            "spec": self.brief.spec | depth | ({} if frozen else {"prepare": self.resolved()} | settled),
             "samples": [self.members[k].id for k in shown],
             "names": [self.members[k].name for k in shown],
             "events": [events[k] for k in shown],
             "channels": self.recipe.names,
             "markers": self.recipe.markers,
             "channels_left_out": [{"name": name, "kind": kind} for name, kind in self.recipe.left_out.items()],
-            "warnings": self.brief.warnings + self.recipe.warnings + event_warnings(self.members, events, dropped),
+            "warnings": warnings,
         } | (
             {"frozen": {"prepare": self.resolved(), "summary": frozen.summary, "metric": frozen.metric}}
             if frozen

@@ -4,37 +4,65 @@ from functools import cache
 
 import numpy as np
 
-from cytodist.analysis.library import Frozen, Library
-from cytodist.analysis.search import search, search_seconds
+from cytodist.analysis.library import Library
+from cytodist.analysis.search import search_seconds
+from cytodist.analysis.spacing import Spacings, with_spacings
 from cytodist.bundle import Bundle
 from cytodist.errors import InputError
 from cytodist.jobs.briefing import MAIN, check_pairwise, comparison_brief, measure_of
+from cytodist.jobs.freezing import frozen_recipe, summarising_as_members
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
-from cytodist.jobs.preparing import Preparing
 from cytodist.jobs.schedule import batches
-from cytodist.jobs.summarising import Summarising
+from cytodist.metadata import as_groups, repeated_subject_warnings, values_of
 from cytodist.notices import Notice
-from cytodist.specs.jobs import ReferenceSpec
+from cytodist.specs.jobs import RebuildSpec, ReferenceSpec
 from cytodist.specs.prepare import GroupedThresholds, Prepare
+from cytodist.specs.summaries import Binning
 
 FEW_MEMBERS = 5
 
 
-def check_library_size(size: int, summary_bytes: int, catalog: Catalog) -> None:
-    catalog.limits.check("max_samples", size, "The reference would have {} members")
-    catalog.limits.check("max_memory_bytes", 3 * size * summary_bytes, "The reference would need about {} bytes")
+def check_library_size(brief: Brief, members: int, catalog: Catalog) -> None:
+    """Refuse a library of that many members like the job's samples, if it would be past a limit."""
+    summary = brief.frozen.summary if brief.frozen else ReferenceSpec.model_validate(brief.spec).summary
+    channels = len(brief.recipes[MAIN].names)
+    size = summary.size(max(member.events for member in brief.members), channels)
+    has_points = summary.form not in ("shared_bins", "vector") or summary.has_own_centres
+    each = 8 * size * (2 + channels if has_points else 2)
+    catalog.limits.check("max_samples", members, "The reference would have {} members")
+    catalog.limits.check("max_memory_bytes", 3 * members * each, "The reference would need about {} bytes")
 
 
-def brief(spec: ReferenceSpec, catalog: Catalog) -> Brief:
+def _rebuilding_brief(spec: RebuildSpec, catalog: Catalog) -> Brief:
+    """Brief a new reference with an old one's members and recipe, and with today's default centres."""
+    old = catalog.outline(spec.reference)
+    summary = old.frozen.summary
+    if isinstance(summary, Binning):
+        summary = type(summary).model_validate(summary.model_dump(exclude={"center"}))
+    request = ReferenceSpec(
+        samples=old.samples,
+        name=spec.name or old.name,
+        subject=spec.subject or old.subject,
+        prepare=old.frozen.prepare,
+        summary=summary,
+        metric=old.frozen.metric,
+    )
+    written = brief(request, catalog)
+    written.recipes[MAIN].is_linear = old.frozen.is_linear  # A transform that is spelt out no longer shows this.
+    return written
+
+
+def brief(spec: ReferenceSpec | RebuildSpec, catalog: Catalog) -> Brief:
+    if isinstance(spec, RebuildSpec):
+        return _rebuilding_brief(spec, catalog)
     written = comparison_brief(spec, list(dict.fromkeys(spec.samples)), catalog)
     check_pairwise(*measure_of(spec, written), "a reference")
     if len(written.members) < 2:
         raise InputError("A reference needs at least two samples.")
-    channels = len(written.recipes[MAIN].names)
-    size = spec.summary.size(max(member.events for member in written.members), channels)
-    check_library_size(
-        len(written.members), 8 * size * (2 if spec.summary.form == "shared_bins" else channels), catalog
-    )
+    if spec.subject and not as_groups(values_of(written.members, spec.subject)).any():
+        raise InputError(f"All the samples have the same '{spec.subject}'. For a library of one subject, leave it out.")
+    check_library_size(written, len(written.members), catalog)
+    written.warnings += [] if spec.subject else repeated_subject_warnings(written.members)
     return written
 
 
@@ -48,45 +76,32 @@ def _frozen_preparation(asked: Prepare, resolved: Prepare) -> Prepare:
 
 
 def phases(brief: Brief, context: Context) -> Phases:
-    spec, members, recipe = ReferenceSpec.model_validate(brief.spec), brief.members, brief.recipes[MAIN]
+    spec, members = ReferenceSpec.model_validate(brief.spec), brief.members
     summary, metric = measure_of(spec, brief)
-    preparing = Preparing(brief, context)
-    summarising = Summarising(preparing, summary)
-    seconds = [search_seconds(summary, metric, summarising.size, preparing.channels, len(members))] * len(members)
-    runs, hashes = batches(seconds), np.array([member.hash for member in members])
+    summarising = summarising_as_members(brief, context, summary, metric)
+    seconds = [search_seconds(summary, metric, summarising.size, summarising.channels, len(members))] * len(members)
+    runs = batches(seconds)
 
     @cache
-    def library() -> Library:
-        clash = any(warning.code == "markers_differ" for warning in recipe.warnings)
-        frozen = Frozen(
-            prepare=_frozen_preparation(spec.prepare, preparing.resolved()),
-            summary=summarising.fitting.resolved(),
-            metric=metric,
-            channels=recipe.names,
-            markers=[None if clash else marker for marker in recipe.markers],
-            is_linear=recipe.is_linear,
-            is_mass=recipe.is_mass,
-        )
-        summaries = summarising.summaries(range(len(members)))
-        return Library(spec.name, frozen, summarising.model, members, summaries, np.full(len(members), np.inf))
+    def spacings() -> Spacings:
+        frozen = frozen_recipe(summarising, metric)
+        frozen.prepare = _frozen_preparation(spec.prepare, frozen.prepare)
+        summaries, valleys = summarising.summaries(range(len(members))), summarising.preparing.common_valleys
+        return Spacings(Library(spec.name, frozen, summarising.model, members, summaries, spec.subject, valleys))
 
     def leave_out(task: int) -> Bundle:
-        found = (search(library(), library().summaries[k], 1, among=hashes != hashes[k]) for k in runs[task])
-        return {"nearest": np.array([distances.min() for distances in found])}
+        return {"spacings": np.array([spacings().of(k) for k in runs[task]])}
 
     def assemble(_: int) -> Bundle:
-        library().nearest = np.concatenate([context.output("leave-out", task)["nearest"] for task in range(len(runs))])
-        result = summarising.result()
-        if len(members) < FEW_MEMBERS:
-            message = f"With fewer than {FEW_MEMBERS} members, the limit for 'unlike any' is a rough one."
+        rows = np.concatenate([context.output("leave-out", task)["spacings"] for task in range(len(runs))])
+        library, result = with_spacings(spacings().library, rows), summarising.result()
+        if library.subjects.max() + 1 < FEW_MEMBERS:
+            message = f"With fewer than {FEW_MEMBERS} distinct members, the limit for 'unlike any' is a rough one."
             result["warnings"].append(Notice(code="few_members", message=message))
-        return result | {
-            "reference": context.keep_library(lambda kept: kept or library()),
-            "nearest": library().nearest,
-        }
+        return result | {"reference": context.keep_library(lambda kept: kept or library), "nearest": library.nearest}
 
     return [
-        *preparing.phases(),
+        *summarising.preparing.phases(),
         *summarising.phases(),
         [Stage("leave-out", len(runs), leave_out, sum(seconds))],
         [Stage("assemble", 1, assemble, 2e-5 * len(members))],

@@ -41,6 +41,8 @@ def point_sets(pairs: Pairs) -> list[Bundle]:
     """Return the summaries in the form between which `moves` works."""
     if isinstance(pairs.spec, Density):
         return [_binned(pairs.spec, pairs.model, summary) for summary in pairs.summaries]
+    if pairs.spec.has_own_centres:  # The same bin is another point in each sample, so no mass cancels.
+        return [{"points": summary["points"], "weights": summary["weights"]} for summary in pairs.summaries]
     return list(pairs.summaries)
 
 
@@ -66,7 +68,8 @@ def compare(spec: Emd, pairs: Pairs) -> Bundle:
         by_channel = pairs.each(lambda first, second: solve(*first, *second), lines)
         return {"values": by_channel.sum(axis=1), "by_channel": by_channel}
     values = np.full(len(pairs.firsts), np.nan)
-    if pairs.spec.form == "shared_bins" and spec.solver == "tuned" and len(pairs.bins) <= MOST_TABLED_BINS:
+    shares_points = pairs.spec.form == "shared_bins" and not pairs.spec.has_own_centres
+    if shares_points and spec.solver == "tuned" and len(pairs.bins) <= MOST_TABLED_BINS:
         centres = _centres(pairs)
         ground = ground_distances(centres, centres, float(spec.ground_p))
         values = solve_pairs(ground, pairs.vectors, pairs.firsts, pairs.seconds)

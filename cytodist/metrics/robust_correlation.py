@@ -13,6 +13,9 @@ from cytodist.specs.metrics import RobustCorrelation
 PRECISION = 1e-7
 OVERSHOOT = 1.7
 MOST_ROUNDS = 20_000
+STANDS_OUT = 10
+"""An entry is one sample's own if its sparse part is this many times what other samples have in that bin, or
+what their moments differ by."""
 
 
 def _shrunk_spectrum(matrix: Floats, amount: float) -> tuple[Floats, int]:
@@ -50,6 +53,19 @@ def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
     raise MeasureError("The low-rank and sparse split did not converge on these samples. Use correlation.")
 
 
+def _unique_parts(pairs: Pairs, sparse: Floats) -> Floats:
+    """Return each sample's sparse part where it stands out of the cohort.
+
+    Ordinary variation between samples makes a third of real data sparse, so the whole sparse part says little.
+    """
+    if pairs.spec.form == "shared_bins":
+        events = np.array([summary["counts"][:1] for summary in pairs.summaries])
+        usual = np.maximum(np.quantile(pairs.vectors, 0.75, axis=0), 1 / events)  # In a small tube, one event is much.
+    else:
+        usual = np.nanquantile(np.abs(pairs.vectors - np.nanmedian(pairs.vectors, axis=0)), 0.75, axis=0)
+    return np.asarray(np.abs(sparse).sum(axis=1, where=np.abs(sparse) > STANDS_OUT * usual))
+
+
 def compare(spec: RobustCorrelation, pairs: Pairs) -> Bundle:
     columns = len(pairs.bins) if pairs.spec.form == "shared_bins" else pairs.vectors.shape[1]
     if columns * len(pairs.summaries) > MOST_ROBUST_CELLS:
@@ -64,8 +80,9 @@ def compare(spec: RobustCorrelation, pairs: Pairs) -> Bundle:
     else:
         joined = np.hstack([centred(low, zeros), spec.gamma * centred(sparse, zeros)])
     totals = np.abs(low).sum(axis=1) + np.abs(sparse).sum(axis=1)
-    shares = np.abs(sparse).sum(axis=1) / np.where(totals > 0, totals, 1)
-    return {
-        "values": cosine_distances(pairs, joined),
-        "robust": {"rank": rank, "sparse_share": shares, "sparse": sparse},
+    totals[totals == 0] = 1
+    shares = {
+        "sparse_share": np.abs(sparse).sum(axis=1) / totals,
+        "unique_share": _unique_parts(pairs, sparse) / totals,
     }
+    return {"values": cosine_distances(pairs, joined), "robust": {"rank": rank, **shares, "sparse": sparse}}

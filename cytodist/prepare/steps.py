@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytodist.arrays import Array, Floats, Ints, Mask
-from cytodist.cloud import Cloud, at_depth, row_keys
+from cytodist.cloud import Cloud, Rarefying, at_depth, row_keys
 from cytodist.errors import PreparationError
 from cytodist.jit import at, kernel
 from cytodist.prepare import transforms
@@ -32,8 +32,7 @@ class Steps(Spec):
     thresholds: list[float | None] | None = None
     """None for a threshold that the job has yet to find."""
     standardizing: tuple[list[float], list[float]] | None = None
-    depth: tuple[int, int] | None = None
-    """A number of events, and a seed."""
+    depth: Rarefying | None = None
 
 
 class Prepared(NamedTuple):
@@ -129,4 +128,4 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
         points[:count, [column is None for column in steps.columns]] = np.nan
     cloud = Cloud(points[:count], weights[:count], keys[:count])
     size = int(cloud.weights.sum()) if events.weights is not None and cloud.counts_events else count
-    return Prepared(at_depth(cloud, *steps.depth) if steps.depth else cloud, dropped, size)
+    return Prepared(at_depth(cloud, steps.depth) if steps.depth else cloud, dropped, size)

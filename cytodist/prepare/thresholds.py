@@ -9,45 +9,9 @@ from cytodist.errors import PreparationError
 from cytodist.metadata import as_text, values_of
 from cytodist.notices import listed, quoted
 from cytodist.prepare.matching import Panel
+from cytodist.prepare.valleys import Valley, corresponding
 from cytodist.sample import Member
 from cytodist.specs.prepare import GroupedThresholds, Levels
-
-GRID = 256
-
-
-def valley(scaled: Floats, weights: Floats) -> float | None:
-    """Return the deepest dip between two modes of a channel's smoothed density, or None if there is none.
-
-    A dip counts if it is a fifth below the lower mode and well beyond counting noise, with at least
-    half a percent of the events on each side.
-    """
-    low, high = np.quantile(scaled, [0.001, 0.999], weights=weights, method="inverted_cdf")
-    if not high > low + 1e-9 * max(abs(low), abs(high)):
-        return None
-    margin = (high - low) / 10
-    mass, edges = np.histogram(scaled, GRID, (low - margin, high + margin), weights=weights / weights.sum())
-    events = weights.sum() ** 2 / (weights @ weights) if weights.max() < 1 else weights.sum()
-    width = max(4.0, 30 * events**-0.2)
-    kernel = np.exp(-0.5 * (np.arange(-GRID // 2 + 1, GRID // 2) / width) ** 2)
-    counts = np.convolve(mass * events, kernel, mode="same")
-    modes = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    below, depth = np.cumsum(mass), modes - counts
-    dips = (depth > modes / 5) & (depth > 3.5 * np.sqrt((modes + counts) / 2)) & (abs(below - 0.5) < 0.495)
-    if not dips.any():
-        return None
-    floor = np.flatnonzero(dips & (depth >= depth[dips].max() * (1 - 1e-3)))
-    place = floor[len(floor) // 2]
-    return float(edges[place] + edges[place + 1]) / 2
-
-
-def valleys(linear: Floats, scaled: Floats, weights: Floats, wanted: Sequence[bool]) -> Floats:
-    """Return each wanted channel's valley in the file's units, or NaN. It is sought on the transformed scale."""
-    found = np.full(len(wanted), np.nan)
-    for c in np.flatnonzero(wanted):
-        if (level := valley(scaled[:, c], weights)) is not None:
-            above = scaled[:, c] > level
-            found[c] = (linear[above, c].min() + linear[~above, c].max()) / 2
-    return found
 
 
 def groups_of(asked: Levels | GroupedThresholds, members: Sequence[Member]) -> list[str]:
@@ -80,19 +44,32 @@ def given_levels(
 
 
 def settle_levels(
-    given: Floats, found: Floats, groups: Sequence[str], members: Sequence[Member], labels: Sequence[str]
+    given: Floats,
+    valleys: Sequence[Sequence[Sequence[Valley]]],
+    common: Sequence[Valley | None],
+    groups: Sequence[str],
+    members: Sequence[Member],
+    labels: Sequence[str],
 ) -> Floats:
-    """Fill each NaN of `given` with the median valley of the sample's group, and name those that have none."""
+    """Fill each NaN of `given` with the median threshold of the sample's group, and name those that have none.
+
+    `valleys` holds each sample's valleys in each channel. Only those count that correspond to the `common` one.
+    """
+    chosen = [map(corresponding, own, common) for own in valleys]
+    found = np.array([[valley.threshold if valley else np.nan for valley in row] for row in chosen])
     levels, rows = given.copy(), np.unique(groups, return_inverse=True)[1]
     for group in range(rows.max() + 1):
-        for c in np.flatnonzero(~np.isnan(found[rows == group]).all(axis=0)):
+        for c in np.flatnonzero(~np.isnan(found[rows == group]).all(axis=0)).tolist():
             levels[(rows == group) & np.isnan(given[:, c]), c] = np.nanmedian(found[rows == group, c])
-    if np.isnan(levels).any():
-        lacking = (
-            f"{label} (in {quoted((members[k].name for k in np.flatnonzero(column).tolist()), 3)})"
-            for label, column in zip(labels, np.isnan(levels).T, strict=True)
-            if column.any()
+    lacking = []
+    for c in np.flatnonzero(np.isnan(levels).any(axis=0)).tolist():
+        without, usual = np.flatnonzero(np.isnan(levels[:, c])).tolist(), common[c]
+        has_others = any(valleys[k][c] for k in without)
+        elsewhere = (
+            f", at least not the one that others have near {usual.threshold:.4g}" if usual and has_others else ""
         )
+        lacking.append(f"{labels[c]} (in {quoted((members[k].name for k in without), 3)}{elsewhere})")
+    if lacking:
         raise PreparationError(
             f"There is no density valley to put a threshold in for {listed(lacking, 40)}. Give those thresholds as "
             "numbers, share them within a batch, or leave the channels out."

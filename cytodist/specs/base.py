@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_jsonable_python
 
 from cytodist.errors import InputError
 from cytodist.limits import MOST_JSON_DEPTH
@@ -71,5 +72,4 @@ def json_object(text: bytes | str, what: str) -> dict[str, Any]:
 
 def digest(*parts: object) -> str:
     """Hash specs and JSON values into a key."""
-    text = orjson.dumps(parts, default=lambda model: model.model_dump(mode="json"), option=orjson.OPT_SORT_KEYS)
-    return hashlib.sha256(text).hexdigest()[:32]
+    return hashlib.sha256(orjson.dumps(parts, default=to_jsonable_python, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]

@@ -12,6 +12,7 @@ from cytodist.specs.summaries import Summary, SumOfSquares
 
 Ids = Annotated[list[Name], Field(min_length=1)]
 Permutations = Annotated[int, Field(ge=0, le=99_999)]
+Depth = Annotated[int, Field(ge=1, le=10**8)] | Literal["smallest"] | None
 
 
 class JobSpec(Spec):
@@ -35,11 +36,17 @@ class Compared(Summarised):
 
 class MaybeFrozen(Compared):
     reference: Name | None = Field(None, description="Use this reference's recipe, bins and metric")
-    seed: Seed = Field(0, description="For the split halves and permutations")
+    depth: Depth = Field(None, description="Draw this many events from each sample first, so that all are as noisy")
+    seed: Seed = Field(0, description="For the depth, the split halves and the permutations")
+
+    @property
+    def has_own_recipe(self) -> bool:
+        """Whether the request gives any of prepare, summary and metric, even at its default."""
+        return bool(self.model_fields_set & {"prepare", "summary"} or self.metric)
 
     @model_validator(mode="after")
     def _one_recipe(self) -> Self:
-        if self.reference and (self.prepare != Prepare() or self.summary != SumOfSquares() or self.metric):
+        if self.reference and self.has_own_recipe:
             raise ValueError("A reference fixes prepare, summary and metric: send either it or them")
         return self
 
@@ -49,7 +56,9 @@ class DistancesSpec(MaybeFrozen):
 
     KIND = "distances"
     against: Ids | None = None
-    noise_floor: bool = Field(False, description="Also measure each sample against itself, by halves")
+    noise_floor: bool | None = Field(
+        None, description="Measure each sample against itself, by halves. By default that is done for binned summaries."
+    )
 
 
 class DiversitySpec(Summarised):
@@ -57,7 +66,7 @@ class DiversitySpec(Summarised):
 
     KIND = "diversity"
     measures: list[Measure] | None = Field(None, min_length=1, max_length=64)
-    depth: Annotated[int, Field(ge=1, le=10**8)] | Literal["smallest"] | None = Field(
+    depth: Depth = Field(
         None, description="Draw this many events from each sample first, since entropy grows with the count"
     )
     seed: Seed = 0
@@ -68,6 +77,19 @@ class ReferenceSpec(Compared):
 
     KIND = "reference"
     name: Name
+    subject: Name | None = Field(None, description="The metadata key of the donor, if donors have several samples")
+
+
+class Rebuild(JobSpec):
+    """What to change in a reference that is built again."""
+
+    KIND = "reference"
+    name: Name | None = Field(None, description="By default the old one's")
+    subject: Name | None = Field(None, description="The metadata key of the donor. By default the old one's.")
+
+
+class RebuildSpec(Rebuild):
+    reference: Name
 
 
 class Addition(OnSamples):
@@ -94,8 +116,15 @@ class ExplanationSpec(MaybeFrozen):
 
     KIND = "explanation"
     samples: list[Name] = Field(min_length=2, max_length=2)
+    job: Name | None = Field(None, description="Explain this pair of a distances job, with that job's recipe and bins")
     moves: int = Field(10, ge=0, le=1000)
     permutations: Permutations = 99
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.job and (self.reference or self.has_own_recipe):
+            raise ValueError("A job fixes prepare, summary, metric and reference: send either it or them")
+        return self
 
 
 class Candidate(Spec):
@@ -132,9 +161,10 @@ class AnalysisSpec(JobSpec):
 
     KIND = "analysis"
     job: Name
-    group: Name | None = None
+    group: Name | None = Field(None, description="The metadata key to test, after the batch")
     batch: Name | None = None
-    strata: Name | None = None
+    subject: Name | None = Field(None, description="The metadata key of the donor, if donors have several samples")
+    strata: Name | None = Field(None, description="Swap labels only among samples that agree in this metadata key")
     outcome: Name | None = None
     linkage: Literal["average", "complete", "single"] = "average"
     axes: int = Field(3, ge=1, le=50)

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from cytodist.specs.base import Form, Order, Spec
+from cytodist.specs.summaries import SummarySpec
 
 
 class MetricSpec(Spec):
@@ -15,9 +16,9 @@ class MetricSpec(Spec):
     UNDEFINED: ClassVar[str] = "the value is outside the range of float64"
     """Why a value can be null."""
 
-    def pair_seconds(self, form: Form, size: int, channels: int) -> float:
+    def pair_seconds(self, summary: SummarySpec, size: int, channels: int) -> float:
         """Return a rough time for one pair of summaries of that size, for planning."""
-        return size**2 * (3e-9 + 2e-10 * channels) if form in ("density", "cdf") else 3e-8 + 1e-9 * size
+        return size**2 * (3e-9 + 2e-10 * channels) if summary.form in ("density", "cdf") else 3e-8 + 1e-9 * size
 
 
 class Emd(MetricSpec):
@@ -28,10 +29,11 @@ class Emd(MetricSpec):
     ground_p: Order = 2
     solver: Literal["tuned", "reference"] = "tuned"
 
-    def pair_seconds(self, form: Form, size: int, channels: int) -> float:
-        if form == "marginals":
+    def pair_seconds(self, summary: SummarySpec, size: int, channels: int) -> float:
+        if summary.form == "marginals":
             return (1e-5 + 1e-8 * size) * channels * (1 if self.solver == "tuned" else 20)
-        arcs = {"shared_bins": size / 2, "density": 256}.get(form, size) ** 2
+        cancels = summary.form == "shared_bins" and not summary.has_own_centres
+        arcs = (256 if summary.form == "density" else size / 2 if cancels else size) ** 2
         return 2e-5 + 7e-9 * arcs if self.solver == "tuned" else 1e-3 + 1e-7 * arcs
 
 

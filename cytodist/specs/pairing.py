@@ -51,6 +51,11 @@ def chosen_measures(summary: Summary, measures: list[Measure] | None) -> list[Me
     return measures
 
 
+def is_pairwise(summary: Summary, metric: Metric | None) -> bool:
+    """Tell whether two samples can be compared without the rest of their cohort."""
+    return not (joining_key(summary) or (metric and metric.NEEDS_COHORT))
+
+
 def joining_key(summary: Summary) -> str | None:
     """Return the metadata key by which tubes are joined into specimens, if they are."""
     return summary.join if isinstance(summary, FirstMoment) else None

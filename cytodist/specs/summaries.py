@@ -21,9 +21,18 @@ class SummarySpec(Spec):
         return self.FORM
 
     @property
+    def is_binned(self) -> bool:
+        return self.form in ("shared_bins", "own_bins")
+
+    @property
     def is_fitted(self) -> bool:
         """Whether the summary of one sample depends on the whole cohort."""
         return self.FIT_SECONDS > 0 and self.form != "own_bins"
+
+    @property
+    def has_own_centres(self) -> bool:
+        """Whether the bins are shared, but each sample's mass sits at its own centres in them."""
+        return False
 
     def size(self, events: int, channels: int) -> int:
         """Return the most points or numbers in the summary of one sample."""
@@ -67,12 +76,18 @@ class Binning(SummarySpec):
     FIT_SECONDS = 8e-9
     scope: Literal["shared", "per_sample"] = "shared"
     weighting: Literal["equal", "pooled"] = "equal"
-    center: Literal["mean", "median"] = "mean"
+    center: Literal["sample", "mean", "median"] = Field(
+        "sample", description="Where a bin's events sit: at each sample's own centre, or at the pooled mean or median"
+    )
     seed: Seed = 0
 
     @property
     def form(self) -> Form:
         return "shared_bins" if self.scope == "shared" else "own_bins"
+
+    @property
+    def has_own_centres(self) -> bool:
+        return self.scope == "shared" and self.center == "sample"
 
 
 class EqualBins(Binning):

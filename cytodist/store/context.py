@@ -12,7 +12,7 @@ from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.errors import ConflictError
 from cytodist.jobs.local import Outputs
-from cytodist.jobs.model import Brief, Cache
+from cytodist.jobs.model import VERSION, Brief, Cache
 from cytodist.sample import Events, Member, Metadata
 from cytodist.store.files import missing
 from cytodist.store.project import Project
@@ -26,10 +26,10 @@ class LostOutputError(Exception):
 
 
 def source_of(project: Project, brief: Brief) -> Path | None:
-    """Return the file of the reference or the matrix that a job reads."""
-    if brief.frozen:
-        return project.references.library_path(brief.spec["reference"])
-    return project.jobs.matrix_path(brief.spec["job"]) if "job" in brief.spec else None
+    """Return the file that a job reads: a reference, or another job's bins or matrix."""
+    if job := brief.spec.get("job"):
+        return project.jobs.library_path(job) if brief.frozen else project.jobs.matrix_path(job)
+    return project.references.library_path(brief.spec["reference"]) if brief.frozen else None
 
 
 class InlineContext:
@@ -69,7 +69,7 @@ class InlineContext:
         return np.asarray(np.load(self._existing_source()))
 
     def metadata(self, member: Member) -> Metadata:
-        return self.project.metadata(member.id)
+        return self.project.sample_metadata(member.id)
 
     def is_wanted(self) -> bool:
         """Tell whether the job has been neither ended nor deleted."""
@@ -104,7 +104,7 @@ class QueuedContext(InlineContext):
         return self._pending.exists()
 
     def _path(self, stage: str, task: int) -> Path:
-        return self.work / f"{stage}.{task}"
+        return self.work / f"{stage}.{task}.v{VERSION}"
 
     def has_output(self, stage: str, task: int) -> bool:
         return self._path(stage, task).exists()

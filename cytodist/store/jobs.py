@@ -2,6 +2,7 @@
 
 jobs/ID/  job.json                 the record, rewritten once when the job ends
           result.json, matrix.npy  the result
+          library.safetensors      a distances job's recipe and bins
           work/                    until it ends: the brief, finished tasks, and links to what it reads
 """
 
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle, to_json
+from cytodist.results import json_fields
 from cytodist.store.files import Scratch, checked_id, names_in, put, put_array, read_record
 from cytodist.store.index import Filter
 
@@ -46,13 +48,17 @@ class JobRecord(BaseModel):
 
 
 def put_result(folder: Path, result: Bundle) -> None:
-    """Write a result into a job's folder that is being made. A matrix that is a path is linked."""
-    matrix = result.get("matrix")
+    """Write a result into a job's folder that is being made. A matrix or a library that is a path is linked."""
+    matrix, library = result.get("matrix"), result.get("library")
     if isinstance(matrix, Path):
         (folder / "matrix.npy").hardlink_to(matrix)
     elif matrix is not None:
         put_array(folder / "matrix.npy", matrix)
-    put(folder / "result.json", to_json({name: value for name, value in result.items() if name != "matrix"}))
+    if isinstance(library, Path):
+        (folder / "library.safetensors").hardlink_to(library)
+    elif library is not None:
+        put(folder / "library.safetensors", library.dumps())
+    put(folder / "result.json", to_json(json_fields(result)))
 
 
 class Jobs:
@@ -73,6 +79,9 @@ class Jobs:
 
     def matrix_path(self, id: str) -> Path:
         return self.folder(id) / "matrix.npy"
+
+    def library_path(self, id: str) -> Path:
+        return self.folder(id) / "library.safetensors"
 
     def matrix(self, id: str) -> Floats | None:
         path = self.matrix_path(id)

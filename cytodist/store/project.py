@@ -8,8 +8,10 @@ from pathlib import Path
 
 from redis import Redis
 
-from cytodist.analysis.library import Frozen
+from cytodist.analysis.library import Frozen, LibraryOutline
+from cytodist.bundle import Bundle
 from cytodist.errors import ConflictError, InputError, NotFoundError
+from cytodist.jobs.model import VERSION
 from cytodist.limits import Limits
 from cytodist.prepare.recipe import Described
 from cytodist.sample import Member, Metadata
@@ -20,7 +22,7 @@ from cytodist.store.gates import Gates
 from cytodist.store.index import Index
 from cytodist.store.jobs import JobRecord, Jobs
 from cytodist.store.ledger import Ledger
-from cytodist.store.references import References
+from cytodist.store.references import References, load_library
 from cytodist.store.samples import Samples
 
 
@@ -52,7 +54,7 @@ class Project:
         return [id for project, id in self.directory.marks(self.directory.pending) if project == self.name]
 
     def ledger(self, job: str) -> Ledger:
-        return Ledger(self.redis, f"{self.prefix}:work:{job}")
+        return Ledger(self.redis, f"{self.prefix}:work:{job}:v{VERSION}")
 
     def succeeded(self, id: str) -> JobRecord:
         record = self.jobs.get(id)
@@ -66,7 +68,7 @@ class Project:
             if not self.samples.exists(member.id):
                 raise ConflictError(f"The sample '{member.name}' was deleted in the meantime.")
 
-    def metadata(self, sample: str) -> Metadata:
+    def sample_metadata(self, sample: str) -> Metadata:
         """Return a sample's metadata, which is empty once it is deleted."""
         try:
             return self.samples.get(sample).metadata
@@ -79,14 +81,17 @@ class Project:
     def gate_file(self, name: str) -> Path:
         return self.gates.path(name)
 
-    def frozen(self, reference: str) -> tuple[Frozen, int]:
-        record = self.references.get(reference)
-        return record.frozen, len(record.samples)
+    def outline(self, reference: str) -> LibraryOutline:
+        return self.references.get(reference)
 
-    def compared(self, job: str) -> tuple[list[Member], list[str]]:
-        result = self.jobs.result(self.succeeded(job).id)
-        if "matrix" not in result or "against" in result:
-            raise InputError(f"Job {job} has no square matrix. An analysis needs a distances job without 'against'.")
-        rows = zip(result["samples"], result["names"], result["events"], strict=True)
-        members = [Member(id=id, name=name, hash="", events=n, metadata=self.metadata(id)) for id, name, n in rows]
-        return members, result["channels"]
+    def distances(self, job: str) -> Bundle:
+        record = self.succeeded(job)
+        if record.kind != "distances":
+            raise InputError(f"Job {job} is of the kind '{record.kind}', so it has no matrix. Name a distances job.")
+        return self.jobs.result(job)
+
+    def frozen_of(self, job: str) -> Frozen:
+        try:
+            return load_library(self.jobs.library_path(job)).frozen
+        except FileNotFoundError:
+            raise InputError(f"Job {job} has not kept its bins. Send its spec again, and use the new job.") from None

@@ -3,19 +3,14 @@
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from cytodist.analysis.library import Frozen, Library
+from cytodist.analysis.library import Library, LibraryOutline
 from cytodist.store.files import Scratch, checked_id, make_folder, missing, names_in, now, read_record
 from cytodist.store.index import Filter
 
 
-class ReferenceRecord(BaseModel):
+class ReferenceRecord(LibraryOutline):
     id: str
-    name: str
     created: int
-    frozen: Frozen
-    samples: list[str]
 
     def filters(self) -> set[Filter]:
         return {("name", self.name)}
@@ -59,8 +54,7 @@ class References:
 
     def record_for(self, id: str, library: Library) -> ReferenceRecord:
         created = self.get(id).created if self.exists(id) else now()
-        samples = [member.id for member in library.members]
-        return ReferenceRecord(id=id, name=library.name, created=created, frozen=library.frozen, samples=samples)
+        return ReferenceRecord(id=id, created=created, **dict(library.outline))
 
     def put(self, record: ReferenceRecord, library: bytes) -> None:
         """Write the record last. After a crash between the two, the job that was writing runs again."""

@@ -4,15 +4,44 @@ from pydantic import BaseModel
 
 from cytodist.errors import ConflictError
 from cytodist.specs.base import digest
+from cytodist.specs.jobs import Candidate, JobSpec, MaybeFrozen
+from cytodist.specs.summaries import Binning
 from cytodist.store.changes import add_samples
 from cytodist.store.files import make_folder
 from cytodist.store.project import Project
 from cytodist.store.samples import SampleRecord, Staged
 
+FIRST_DEFAULTS = {"center": "mean", "noise_floor": False}
+
 
 class UploadRequest(BaseModel):
     request: str
     samples: list[str]
+
+
+def request_hash(spec: JobSpec) -> str:
+    """Hash a job's request as it was sent, so that a retry matches it whatever the defaults have become."""
+    return digest(spec.KIND, spec.model_dump(mode="json", exclude_unset=True))
+
+
+def _with_first_defaults(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_with_first_defaults, value))
+    if not isinstance(value, JobSpec | Candidate | Binning):
+        return value
+    fields = {name: _with_first_defaults(own) for name, own in value}
+    added = {"subject", "depth", "job"} if isinstance(value, MaybeFrozen) else {"subject"}
+    for name in fields.keys() - value.model_fields_set:
+        if name in added:
+            del fields[name]
+        elif name in FIRST_DEFAULTS:
+            fields[name] = FIRST_DEFAULTS[name]
+    return fields
+
+
+def first_release_hash(spec: JobSpec) -> str:
+    """Return the hash under which cytodist 0.1 stored a request: with its fields and its defaults filled in."""
+    return digest(spec.KIND, _with_first_defaults(spec))
 
 
 def check_retry(first: str, again: str) -> None:

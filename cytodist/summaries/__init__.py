@@ -6,7 +6,7 @@ Each type of summary has a module of its name. A binning's module has `partition
 A summary is a bundle whose arrays depend on its form:
 
     vector                            values
-    shared_bins                       bins (sorted), weights, and points unless the model has centres
+    shared_bins                       bins (sorted), weights, and points unless they are the model's centres
     own_bins, events, density, cdf    points, weights
     marginals                         values, reach (each channel's sorted values and cumulative weights)
 """

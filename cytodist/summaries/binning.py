@@ -18,6 +18,7 @@ from cytodist.bundle import Bundle
 from cytodist.cloud import Cloud
 from cytodist.jit import at, kernel
 from cytodist.specs.summaries import Binning
+from cytodist.summaries.own_centres import own_centres, regions_of
 from cytodist.summaries.pool import Pool, alone
 from cytodist.summaries.statistics import group_medians, group_moments
 
@@ -39,7 +40,8 @@ def fit(spec: Binning, pool: Pool) -> Bundle:
     reach = REACH * np.sqrt(np.maximum(variances, np.maximum(mass @ variances, overall / 100)))
     if spec.center == "median":
         centres = group_medians(points, weights, bins, len(mass))
-    return {**rule, "centres": centres, "reach": reach, "mass": mass}
+    model = {**rule, "centres": centres, "reach": reach, "mass": mass}
+    return model | {"regions": regions_of(centres, mass)} if spec.has_own_centres else model
 
 
 @kernel
@@ -71,7 +73,18 @@ def summarise(spec: Binning, model: Bundle, cloud: Cloud) -> Bundle:
     filled, total = np.flatnonzero(mass), mass.sum()
     if spec.scope == "per_sample":
         return {"points": model["centres"][filled], "weights": mass[filled] / total}
-    return {"bins": filled, "weights": mass[filled] / total, "outside": outside / total}
+    summary = {"bins": filled, "weights": mass[filled] / total, "outside": outside / total}
+    if spec.has_own_centres:
+        summary["points"] = own_centres(cloud, bins, mass, model["centres"], model["regions"])
+    return summary
+
+
+def uncut_channels(model: Bundle) -> Ints:
+    """Return the channels in which an event can take any value without changing its bin."""
+    channels = np.arange(model["centres"].shape[1])
+    if "cut" not in model:  # A grid or k-means divides every channel.
+        return channels[:0]
+    return np.setdiff1d(channels, model["channel"][np.isfinite(model["cut"])])
 
 
 def points_of(model: Bundle, summary: Bundle) -> Floats:

@@ -47,7 +47,7 @@ class JsonRoute(APIRoute):
 
         async def handle_json(request: Request) -> Response:
             request._body = b"".join([chunk async for chunk in _chunks(request, at_most(MOST_JSON_BYTES))])
-            request._json = json_object(request._body, "The body")
+            request._json = json_object(request._body or b"{}", "The body")
             headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             del request._headers

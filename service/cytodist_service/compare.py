@@ -11,7 +11,7 @@ from rich.progress import Progress
 
 from cytodist.analysis import report
 from cytodist.bundle import to_json
-from cytodist.errors import InputError
+from cytodist.errors import CytodistError, InputError
 from cytodist.jobs.local import cores
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.notices import listed
@@ -76,10 +76,27 @@ def _loaded(files: list[Path], engine: Engine, progress: Progress) -> Iterator[E
         pool.shutdown(cancel_futures=True)
 
 
+def _diversity(
+    distances: Result, samples: list[Any], engine: Engine, progress: Callable[[int, int], None]
+) -> Result | None:
+    """Measure diversity for a matrix that came without it. Where that cannot be done, say so and go on."""
+    used = distances.get("frozen") or distances["spec"]
+    summary = parse(DistancesSpec, {"samples": ["any"], "summary": used["summary"]}).summary
+    fields = {"summary": used["summary"]} if default_measures(summary) and summary.form != "events" else {}
+    fields |= {name: distances["spec"][name] for name in ("depth", "seed")}
+    try:
+        return engine.diversity(samples, progress=progress, prepare=used["prepare"], **fields)
+    except CytodistError as error:
+        if error.status != InputError.status:
+            raise
+        console.print(f"There is no diversity.csv, because diversity could not be measured. {error}")
+        return None
+
+
 def compare(paths: Sequence[Path], out: Path, sheet: Path | None, spec: Path | None, engine: Engine) -> None:
     """Write distances.csv, diversity.csv, report.html and result.json."""
     fields = _request(spec)
-    asked = parse(DistancesSpec, fields | {"samples": ["any"]})
+    parse(DistancesSpec, fields | {"samples": ["any"]})
     files = [file for path in paths for file in (_files_in(path, sheet) if path.is_dir() else [path])]
     out.mkdir(parents=True, exist_ok=True)
     with Progress(console=console) as progress:
@@ -93,19 +110,15 @@ def compare(paths: Sequence[Path], out: Path, sheet: Path | None, spec: Path | N
             _apply_sheet(sheet, entries, engine)
         samples = [entry.handle for entry in entries]
         result = engine.distances(samples, progress=bar("Comparing"), **engine.with_gate_files(fields))
-        diversity: Result = result
-        if "diversity" not in result:
-            used = result.get("frozen") or result["spec"]
-            own = (
-                {"summary": used["summary"]}
-                if default_measures(asked.summary) and asked.summary.form != "events"
-                else {}
-            )
-            diversity = engine.diversity(samples, progress=bar("Diversity"), prepare=used["prepare"], **own)
+        diversity = result if "diversity" in result else _diversity(result, samples, engine, bar("Diversity"))
     metadata = {entry.name: entry.metadata for entry in entries}
     page = report.render("distances", result, [metadata.get(name, {}) for name in result["names"]])
-    texts = (result.to_text(), diversity.to_text(part="diversity"), [page.encode()], [to_json(result)])
+    diversities = diversity.to_text(part="diversity") if diversity else None
+    texts = (result.to_text(), diversities, [page.encode()], [to_json(result)])
     for name, chunks in zip(OUTPUTS, texts, strict=True):
+        if chunks is None:
+            (out / name).unlink(missing_ok=True)  # One of an earlier run would pass for this run's.
+            continue
         with (out / name).open("wb") as file:
             file.writelines(chunks)
     for warning in result["warnings"]:

@@ -75,6 +75,7 @@ class Reference(BaseModel):
     name: str
     created: datetime
     samples: list[str]
+    subject: str | None = Field(description="The metadata key of the donor")
     frozen: Frozen
 
     @classmethod
@@ -115,7 +116,7 @@ class Job(BaseModel):
             {
                 **dict(record),
                 "status": record.ending or ("queued" if done is None else "running"),
-                "progress": Progress(done=done or 0, total=record.tasks),
+                "progress": Progress(done=min(done or 0, record.tasks), total=record.tasks),
                 "created": _moment(record.created),
                 "ended": record.ended and _moment(record.ended),
             }

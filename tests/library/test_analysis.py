@@ -10,6 +10,7 @@ from skbio.stats.ordination import pcoa
 import cytodist
 from cytodist import from_array
 from cytodist.analysis import structure
+from cytodist.analysis.design import design_of
 from cytodist.analysis.groups import assay_variation
 from cytodist.errors import InputError
 from tests.samples import ALL_EVENTS, codes, cohort
@@ -38,14 +39,14 @@ def result(samples):
 
 @pytest.mark.parametrize(("table", "score"), [(9, -136), (10, -25.837)])
 def test_the_thesis_assay_variation_scores(table, score):
-    found = assay_variation(np.loadtxt(DATA / f"thesis_table_{table}.tsv"), 1 * (np.arange(17) >= 9), None, 999, 0)
+    found = assay_variation(np.loadtxt(DATA / f"thesis_table_{table}.tsv"), design_of(1 * (np.arange(17) >= 9)), 999, 0)
     assert found["score"] == pytest.approx(score, abs=5e-4)
     assert found["p_value"] == 0.001 if table == 9 else 0.01 < found["p_value"] < 0.2
 
 
 def test_assay_variation_with_three_batches_and_a_lone_sample():
     line = np.array([0, 1, 10, 11, 30.0])
-    assert assay_variation(abs(line - line[:, None]), np.array([0, 0, 1, 1, 2]), None, 0, 0)["score"] == -8
+    assert assay_variation(abs(line - line[:, None]), design_of(np.array([0, 0, 1, 1, 2])), 0, 0)["score"] == -8
 
 
 def test_ordination_tests_and_tree_agree_with_scikit_bio(samples, result):
@@ -58,8 +59,10 @@ def test_ordination_tests_and_tree_agree_with_scikit_bio(samples, result):
     assert found.ordination["variance_explained"] == pytest.approx(axes.proportion_explained.to_numpy()[:3])
     for role, key in (("group", "group"), ("batch", "donor")):
         test = permanova(theirs, [sample.metadata[key] for sample in samples], seed=0)
-        assert found.permanova[role]["f"] == pytest.approx(test["test statistic"])
-        assert found.permanova[role]["p_value"] == pytest.approx(test["p-value"], abs=0.06)
+        alone = cytodist.analyse(result, samples, **{role: key}).permanova[role]
+        assert alone["f"] == pytest.approx(test["test statistic"])
+        assert alone["p_value"] == pytest.approx(test["p-value"], abs=0.06)
+        assert found.permanova[role]["r_squared_alone"] == pytest.approx(alone["r_squared"])
     tree = TreeNode.read(io.StringIO(found.dendrogram["newick"]))
     assert [tip.name for tip in tree.tips()] == [result.names[k] for k in found.dendrogram["order"]]
     i, j, height, _ = found.dendrogram["linkage"][0]
@@ -87,7 +90,10 @@ def test_strata_reveal_a_difference_within_donors(rng):
 
 
 def test_confounding_is_warned_of_and_untestable_keys_are_refused(samples, result):
-    assert codes(cytodist.analyse(result, samples, group="group", batch="lot")) == {"confounded"}
+    found = cytodist.analyse(result, samples, group="group", batch="lot")
+    assert codes(found) == {"confounded", "not_testable", "repeated_subjects"}
+    assert found.permanova["group"]["p_value"] is None and found.permanova["group"]["r_squared"] == 0
+    assert found.permanova["group"]["reason"] == "'group' cannot be told apart from 'lot'."
     with pytest.raises(InputError, match="two samples in some group"):
         cytodist.analyse(result, samples, group="k")
 
@@ -169,3 +175,20 @@ def test_a_tree_is_refitted_without_the_sample_whose_neighbour_is_sought(samples
     assert fair["neighbor_correlation"] == pytest.approx(np.corrcoef(np.arange(12), nearest)[0, 1])
     whole = cytodist.analyse(cytodist.distances(samples, summary=tree), samples, outcome="k")
     assert thesis["neighbor_correlation"] == whole.neighbor_correlation != fair["neighbor_correlation"]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [{}, {"depth": "smallest", "seed": 3}, {"prepare": {"standardize": True}}, {"prepare": {"thresholds": "auto"}}],
+    ids=str,
+)
+def test_an_explanation_with_a_job_explains_that_jobs_distance(request_):
+    arrays = [values[: 600 + 50 * k] + 0.1 * k for k, values in enumerate(cohort(0, 6, 900, 3))]
+    job = cytodist.distances(arrays, **request_)
+    found = cytodist.explain(arrays[4], arrays[2], job=job, permutations=3)
+    assert found.distance == pytest.approx(job.matrix[4, 2], rel=1e-9) and found.names == ["5", "3"]
+    assert found.noise_floors == [job.noise_floor[4], job.noise_floor[2]]
+    with pytest.raises(InputError, match="did not compare"):
+        cytodist.explain(arrays[0], arrays[1] + 1, job=job)
+    with pytest.raises(InputError, match="A job fixes prepare"):
+        cytodist.explain(*arrays[:2], job=job, summary={"type": "events"})

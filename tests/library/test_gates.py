@@ -94,3 +94,33 @@ def test_thresholds_undo_a_shift_in_one_batchs_staining():
     )
     assert raw["score"] < -100 and raw["p_value"] < 0.01
     assert boolean["score"] > -20 and boolean["p_value"] > 0.05
+
+
+def three_peaks(rng, shares, name, run):
+    return from_array(rng.normal(rng.choice([0, 3, 6], 4000, p=shares), 0.4), name=name, metadata={"run": run})
+
+
+@pytest.mark.parametrize("thresholds", ["auto", {"by": "run", "default": "auto"}], ids=str)
+def test_automatic_thresholds_lie_between_the_same_two_peaks_in_every_sample(rng, thresholds):
+    low, high = three_peaks(rng, [0.45, 0.45, 0.1], "low", "A"), three_peaks(rng, [0.15, 0.45, 0.4], "high", "B")
+    found = cytodist.distances([low, high], prepare={"thresholds": thresholds}).spec["prepare"]["thresholds"]["values"]
+    assert [levels["1"] for levels in found.values()] == pytest.approx([1.5, 1.5], abs=0.4)
+    library = cytodist.build_reference(
+        [low, three_peaks(rng, [0.5, 0.4, 0.1], "too", "A")], prepare={"thresholds": thresholds}
+    )
+    [levels] = cytodist.neighbors([high], library).frozen["prepare"]["thresholds"]["values"].values()
+    assert levels["1"] == pytest.approx(1.5, abs=0.4)
+
+
+def test_valleys_that_do_not_correspond_are_refused(rng):
+    samples = [three_peaks(rng, [0.3, 0.7, 0], "low", "A"), three_peaks(rng, [0, 0.8, 0.2], "high", "B")]
+    with pytest.raises(PreparationError, match=r"in 'high', at least not the one that others have near 1\."):
+        cytodist.distances(samples, prepare={"thresholds": {"by": "run", "default": "auto"}})
+
+
+def test_a_threshold_is_not_put_inside_the_negative_events(rng):
+    events = np.concatenate([rng.normal(0, 900, 9000), rng.lognormal(10, 0.5, 1000)])
+    found = cytodist.diversity(
+        [events], prepare={"thresholds": "auto", "transform": {"type": "arcsinh", "cofactor": 150}}
+    )
+    assert 2000 < found.spec["prepare"]["thresholds"]["values"]["1"]["1"] < 12_000

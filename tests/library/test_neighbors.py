@@ -11,6 +11,8 @@ from tests.samples import codes, cohort
 BINS = {"type": "sum_of_squares", "bins": 32}
 RECIPES = [
     {"summary": BINS},
+    {"summary": BINS | {"center": "mean"}},
+    {"summary": BINS, "metric": {"type": "emd", "ground_p": 3}},
     {"summary": BINS, "metric": {"type": "emd", "ground_p": 1}},
     {"summary": BINS, "metric": {"type": "jensen_shannon"}},
     {"summary": BINS | {"scope": "per_sample"}},
@@ -57,7 +59,7 @@ def test_most_pairs_are_never_solved_and_like_samples_are_not_flagged(arrays, li
 
 
 @pytest.mark.parametrize("share", [1, 0.05])
-def test_a_marker_shifted_far_out_is_flagged_though_the_bins_hide_it(arrays, library, share):
+def test_a_marker_shifted_far_out_is_flagged(arrays, library, share):
     shifted = arrays[120].copy()
     shifted[np.argsort(-shifted[:, 4])[: int(1500 * share)], 4] += 1e7
     [query] = cytodist.neighbors([shifted], library).queries

@@ -7,12 +7,15 @@ from hypothesis import strategies as st
 
 import cytodist
 from cytodist.errors import MeasureError
+from cytodist.specs.base import parse
+from cytodist.specs.jobs import DiversitySpec
 from cytodist.summaries import pool
 from tests.samples import AS_IS, cohort
 
 EMD, L1, L2, CORRELATION = {"type": "emd"}, {"type": "lp", "p": 1}, {"type": "lp"}, {"type": "correlation"}
 KL, JS = {"type": "symmetric_kl"}, {"type": "jensen_shannon"}
 BINS = {"type": "sum_of_squares", "bins": 12}
+POOLED = {"center": "mean"}
 MEASURES = [
     *(({"type": moment}, metric) for moment in ("first_moment", "second_moment") for metric in (L1, L2, CORRELATION)),
     *((BINS, metric) for metric in (EMD, EMD | {"ground_p": 1}, L1, L2 | {"p": 3}, CORRELATION, KL, JS)),
@@ -21,7 +24,7 @@ MEASURES = [
         for kind in ("sum_of_squares", "probability_bins", "kmeans")
         for scope in ("shared", "per_sample")
     ),
-    (BINS | {"center": "median"}, EMD),
+    *((BINS | {"center": center}, EMD) for center in ("mean", "median")),
     ({"type": "equal_bins", "divisions": 3}, EMD),
     ({"type": "equal_bins", "scope": "per_sample"}, EMD),
     ({"type": "tree", "outcomes": ["y"]}, EMD),
@@ -67,9 +70,12 @@ class TestEveryMeasure:
         rng = np.random.default_rng(seed)
         arrays = [values + rng.normal(size=3) for values in cohort(seed, 3, 60, 3)]
         counts = rng.integers(0, 4, 60)
+        repeated = [arrays[0].repeat(counts, axis=0), *arrays[1:]]
+        assert same(matrix(repeated, summary, metric), matrix(arrays, summary, metric, [counts, None, None]))
+        if parse(DiversitySpec, {"samples": ["any"], "summary": summary}).summary.has_own_centres:
+            summary = summary | POOLED  # Own centres are trusted more the more events there are.
         assert same(matrix(arrays, summary, metric), matrix([np.tile(arrays[0], (3, 1)), *arrays[1:]], summary, metric))
-        repeated = matrix([arrays[0].repeat(counts, axis=0), *arrays[1:]], summary, metric)
-        assert same(repeated, matrix(arrays, summary, metric, [counts / 7, None, None]))
+        assert same(matrix(repeated, summary, metric), matrix(arrays, summary, metric, [counts / 7, None, None]))
 
     def test_copes_with_one_event_and_a_constant_channel(self, summary, metric):
         found = matrix([[[0, 7, 1]], [[3, 7, 5]], [[0, 7, 1], [3, 7, 5]]], summary, metric)

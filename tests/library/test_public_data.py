@@ -10,7 +10,7 @@ import pytest
 import cytodist
 from cytodist.errors import PreparationError, ReadError
 from cytodist.readers.spillover import read_spillover
-from tests.samples import means, read_bytes
+from tests.samples import codes, means, read_bytes
 
 
 def rows(path):
@@ -127,3 +127,51 @@ def test_workspace_counts(public, name):
     table = rows(folder / "expected_counts.csv")
     counts = [gated_count(folder / row["fcs"], folder / row["wsp"], row["population"]) for row in table]
     assert counts == [int(row["flowkit_count"]) for row in table]
+
+
+def test_any_marker_of_a_real_tube_is_seen(public, rng):
+    tubes = cohort(public, "krieg_pd1_cytof")
+    library, tube = cytodist.build_reference(tubes), max(tubes, key=lambda tube: tube.header.events)
+    names = [channel.name for channel in tube.header.channels]
+    values = np.arcsinh(tube.events.values[:, [names.index(name) for name in library.frozen.channels]] / 5)
+    first, second = np.split(rng.permutation(values)[:16_000], 2)
+    halves = [first, second, *(second + shift * step for shift in (1, 5) for step in np.eye(25))]
+    first, *others = (cytodist.from_array(5 * np.sinh(half), library.frozen.channels) for half in halves)
+    [found] = cytodist.distances([first], against=others, reference=library).matrix
+    assert (
+        found[0] < 0.45 and found[1:26] == pytest.approx(1.225, abs=0.275) and found[26:] == pytest.approx(5.3, abs=0.4)
+    )
+
+
+def test_responders_differ_once_the_batch_is_allowed_for(public):
+    patients = [tube for tube in cohort(public, "krieg_pd1_cytof") if tube.metadata["group"] != "HD"]
+    found = cytodist.analyse(cytodist.distances(patients), patients, group="group", batch="batch")
+    assert found.permanova["group"]["p_value"] < 0.01
+
+
+def test_bead_runs_that_drifted_are_flagged_and_those_after_qc_are_not(public):
+    runs = {path.stem: cytodist.read(path)[0] for path in sorted(public.glob("data/cohorts/aurora_qc_beads/*.fcs"))}
+    after = [run for name, run in runs.items() if "After" in name]
+    prepare = {"channels": [channel.name for channel in after[0].header.channels if channel.kind == "detector"]}
+
+    def judged(run):
+        library = cytodist.build_reference([other for other in after if other is not run], prepare=prepare)
+        return cytodist.neighbors([run], library).queries[0]
+
+    assert not any(judged(run)["unlike_any"] for run in after)
+    assert judged(runs["Aug20_Before"])["unlike_any"] and (worst := judged(runs["Aug21_Before"]))["unlike_any"]
+    assert worst["drift"][0]["name"] == "R1-A" and np.expm1(worst["drift"][0]["change"]) == pytest.approx(
+        -0.18, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("name", ["spectre_wnv_bm", "krieg_pd1_cytof"])
+def test_robust_correlation_does_not_warn_of_untouched_cohorts(public, name):
+    assert "mostly_sparse" not in codes(cytodist.distances(cohort(public, name), metric={"type": "robust_correlation"}))
+
+
+def test_thresholds_by_batch_correspond(public):
+    samples, by_batch = cohort(public, "spectre_wnv_bm"), {"by": "batch", "default": "auto"}
+    found = cytodist.distances(samples, prepare={"channels": ["Ly6G", "CD11b", "Ly6C"], "thresholds": by_batch})
+    for levels in found.spec["prepare"]["thresholds"]["values"].values():
+        assert 1000 < levels["Ly6G"] < 2200 and 1500 < levels["CD11b"] < 3500 and 8000 < levels["Ly6C"] < 14_000

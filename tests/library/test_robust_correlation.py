@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,14 @@ def test_two_clean_groups_stay_apart(rng, summary):
 def test_a_small_cohort_is_refused():
     with pytest.raises(MeasureError, match="at least 10 samples"):
         compared(np.sin([TIME] * 9))
+
+
+def test_it_warns_of_a_population_that_it_sets_aside_and_not_of_ordinary_variation(rng):
+    arrays = [*cohort(0, 14, 3000, 6)]
+    arrays[1] = arrays[1][:30]
+    request = {"summary": {"type": "sum_of_squares", "bins": 128}, "metric": {"type": "robust_correlation"}}
+    ordinary = cytodist.distances(arrays, **request)
+    assert max(ordinary.robust["sparse_share"]) > 0.2 and "mostly_sparse" not in codes(ordinary)
+    arrays[0][:600] = rng.normal(7, 0.5, (600, 6))
+    [warning] = (w for w in cytodist.distances(arrays, **request).warnings if w["code"] == "mostly_sparse")
+    assert re.search(r": 1 \((1[7-9]|2[01])%\)\.$", warning["message"])

@@ -1,5 +1,6 @@
 import numpy as np
 import ot
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +8,7 @@ from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
 import cytodist
-from cytodist.errors import LimitError, SolverError
+from cytodist.errors import InputError, LimitError, SolverError
 from cytodist.ground import ground_distances
 from cytodist.transport import solve
 from cytodist.transport.certificate import arc_costs, cost_and_gap
@@ -144,3 +145,20 @@ def test_the_lazy_solver_takes_what_would_not_fit(rng, monkeypatch, p):
 def test_a_problem_past_the_limit_is_refused_by_name(rng):
     with pytest.raises(LimitError, match=r"60,000 and 60,000 points is past the limit"):
         cytodist.emd(*rng.normal(size=(2, 60_000, 2)))
+
+
+def test_emd_takes_every_column_of_a_data_frame_as_it_is(rng):
+    cells = pd.DataFrame(rng.normal(size=(40, 4)), columns=["FSC-A", "Time", "CD3", "cd3"])
+    moved = cells.assign(**{"FSC-A": cells["FSC-A"] + 100})
+    for other in (moved, moved.iloc[:, ::-1], moved.to_numpy()):
+        assert cytodist.emd(cells, other) == pytest.approx(100)
+    with pytest.raises(InputError, match="The columns differ"):
+        cytodist.emd(cells, moved.rename(columns={"CD3": "CD4"}))
+    with pytest.raises(InputError, match="have 4 columns, and those of 'b' have 2"):
+        cytodist.emd(cells, [[0, 1]])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_emd_refuses_a_row_that_is_not_finite(value):
+    with pytest.raises(InputError, match="'b' has a missing or infinite value in the rows at index 1"):
+        cytodist.emd([[0, 0]], [[1, 1], [value, 2]])

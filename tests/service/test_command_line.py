@@ -33,6 +33,19 @@ def test_compare_gives_the_same_files_with_and_without_a_server(served, study, t
     assert pd.read_csv(tmp_path / "here/diversity.csv", index_col=0).shape == (12, 3)
 
 
+def test_compare_writes_the_matrix_where_diversity_cannot_be_measured(tmp_path):
+    (folder := tmp_path / "tubes").mkdir()
+    for name, text in {"a1": "CD3\n1", "a2": "CD4\n2", "b1": "CD3\n4", "b2": "CD4\n6"}.items():
+        (folder / f"{name}.csv").write_text(text)
+    (sheet := tmp_path / "sheet.csv").write_text("name,specimen\na1,a\na2,a\nb1,b\nb2,b\n")
+    (spec := tmp_path / "spec.json").write_text(json.dumps({"summary": {"type": "first_moment", "join": "specimen"}}))
+    (tmp_path / "diversity.csv").write_text("of an earlier run")
+    run = compare(folder, "--sheet", sheet, "--spec", spec, "-o", tmp_path)
+    assert run.returncode == 0 and "There is no diversity.csv" in run.stderr
+    assert pd.read_csv(tmp_path / "distances.csv", index_col=0).loc["a", "b"] == 5
+    assert not (tmp_path / "diversity.csv").exists()
+
+
 def test_a_bad_file_ends_in_one_line(study, tmp_path):
     (tmp_path / "cut.fcs").write_bytes((study / "healthy_1.fcs").read_bytes()[:5000])
     run = compare(tmp_path, "-o", tmp_path / "out")

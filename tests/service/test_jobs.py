@@ -46,10 +46,13 @@ def test_a_job_from_acceptance_to_each_format(client, samples, study):
 
 def test_caches_are_hit_only_by_the_same_recipe(client, samples):
     def stats(chosen, **request):
-        return tuple(client.distances(chosen, **request).stats.values())
+        found = client.distances(chosen, **request).stats
+        assert found["pairs_reused"] == 0
+        return found["pairs_solved"], found["pairs_cached"], found["summaries_cached"]
 
     assert stats(samples) == (66, 0, 0)
-    assert stats(samples) == (0, 66, 12)
+    again = client.distances(samples).stats
+    assert again == {"pairs_solved": 0, "pairs_cached": 0, "pairs_reused": 66, "summaries_cached": 12}
     assert stats(samples[::-1]) == (66, 0, 12)
     assert stats(samples[1:]) == (55, 0, 0)
     assert stats(samples[1:], summary=OWN_BINS) == (55, 0, 0)
@@ -142,6 +145,36 @@ def test_a_reference_from_making_to_deleting(client, samples):
     assert client.http.delete(f"/v1/samples/{samples[9]['id']}").status_code == 204
 
 
+def test_an_explanation_takes_a_jobs_bins_even_once_that_job_is_repeated_and_its_other_samples_are_gone(
+    client, samples
+):
+    first, job = client.distances(samples), client.distances(samples)
+    client.request("DELETE", f"/v1/jobs/{first.job}")
+    client.request("DELETE", f"/v1/samples/{samples[5]['id']}")
+    found = client.explain(samples[0], samples[7], job=job)
+    assert (
+        found.distance == pytest.approx(job.matrix[0, 7], rel=1e-9) != client.explain(samples[0], samples[7]).distance
+    )
+    assert client.run("/v1/explanations", **found.spec).distance == found.distance
+    with pytest.raises(ServiceError, match="of the kind 'explanation'"):
+        client.explain(samples[0], samples[7], job=found.job)
+
+
+def test_a_reference_is_rebuilt_with_one_call(client, samples):
+    old = client.build_reference(
+        samples[:6], "healthy", summary={"type": "sum_of_squares", "center": "mean", "bins": 32}
+    )
+    reply = client.http.post(f"/v1/references/{old}/rebuild", headers={"Prefer": "wait=60"}).json()
+    new, by_batch = reply["result"]["reference"], client.rebuild_reference(old, name="by batch", subject="batch")
+    before, after, renamed = (client.http.get(f"/v1/references/{id}").json() for id in (old, new, by_batch))
+    assert before["frozen"]["summary"]["center"] == "mean" and after["samples"] == before["samples"]
+    assert after["frozen"] == before["frozen"] | {"summary": before["frozen"]["summary"] | {"center": "sample"}}
+    assert [(each["name"], each["subject"]) for each in (after, renamed)] == [("healthy", None), ("by batch", "batch")]
+    [query] = client.neighbors(samples[-1:], new).queries
+    assert query["unlike_any"] and query["drift"][0]["marker"] == "CD38"
+    assert client.http.post(f"/v1/references/{'0' * 32}/rebuild").status_code == 404
+
+
 def test_workers_give_what_the_library_gives(client, samples, study):
     local = [cytodist.read(study / s["file"], metadata=s["metadata"])[0] for s in client.samples()]
     thresholds = {"prepare": {"thresholds": "auto"}}
@@ -153,6 +186,7 @@ def test_workers_give_what_the_library_gives(client, samples, study):
             client.analyse(theirs, group="group", batch="batch"),
         ),
         (cytodist.explain(*local[5:7]), client.explain(*samples[5:7])),
+        (cytodist.distances(local, depth=500), client.distances(samples, depth=500)),
         (
             cytodist.diversity(local, depth="smallest", **thresholds),
             client.diversity(samples, depth="smallest", **thresholds),

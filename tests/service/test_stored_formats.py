@@ -8,13 +8,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cytodist import bundle
+from cytodist.errors import ServiceError
+from tests.samples import codes
 from tests.stack import CYTODIST
 
 
-def test_format_1_opens_whole(stack):
+@pytest.fixture
+def known(stack):
+    """Unpack a data directory of format 1, and return what is known of it."""
     with tarfile.open(Path(__file__).parents[1] / "data/format_1.tar.gz") as archive:
         archive.extractall(stack.folder, filter="data")
-    known = json.loads((stack.folder / "known.json").read_text())
+    return json.loads((stack.folder / "known.json").read_text())
+
+
+def test_format_1_opens_whole(stack, known):
+    work = stack.data / f"projects/lab/jobs/{known['unfinished']}/work"
+    (work / "compare.0").write_bytes(bundle.dumps({"values": np.zeros(6), "cached": 0}))  # Of another release's tasks.
     with stack.start().client(known["key"]) as client:
         for path, reply in known["replies"].items():
             found = client.request("GET", path).json()
@@ -28,6 +38,21 @@ def test_format_1_opens_whole(stack):
             "POST", "/v1/diversity", json=known["retry"]["body"], headers={"Idempotency-Key": "first"}
         )
         assert retry.json()["id"] == known["retry"]["id"]
+
+
+def test_a_format_1_reference_is_extended_and_rebuilt(stack, known):
+    _, request, _, distances = known["requests"][0]
+    with stack.start().client(known["key"]) as client:
+        old = client.run("/v1/neighbors", **request)
+        assert old.queries[0]["drift"] is None and {"no_drift"} <= codes(old)
+        new = client.neighbors(request["samples"], client.rebuild_reference(request["reference"]))
+        assert new.frozen["summary"]["center"] == "sample" and len(new.queries[0]["drift"]) == 3
+        client.extend_reference(request["reference"], request["samples"])
+        [query] = client.run("/v1/neighbors", **request).queries
+        assert [near["distance"] for near in query["neighbors"]] == pytest.approx([0, *distances])
+        jobs = client.request("GET", "/v1/jobs?kind=distances&status=succeeded").json()["jobs"]
+        with pytest.raises(ServiceError, match="has not kept its bins"):
+            client.explain(*client.wait(jobs[-1]["id"]).samples[:2], job=jobs[-1]["id"])
 
 
 def test_a_later_format_is_refused_and_left_alone(tmp_path):

@@ -8,8 +8,7 @@ from cytodist import __version__, jobs
 from cytodist.bundle import Bundle
 from cytodist.errors import BusyError, CytodistError, InputError, NotFoundError
 from cytodist.jobs import local
-from cytodist.jobs.fitting import VERSION
-from cytodist.jobs.model import Brief
+from cytodist.jobs.model import VERSION, Brief
 from cytodist.specs.base import digest
 from cytodist.specs.jobs import DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec, JobSpec
 from cytodist.store import lifecycle
@@ -17,7 +16,7 @@ from cytodist.store.context import InlineContext
 from cytodist.store.files import new_id, now
 from cytodist.store.jobs import JobRecord
 from cytodist.store.project import Project
-from cytodist.store.requests import check_retry
+from cytodist.store.requests import check_retry, first_release_hash, request_hash
 from cytodist_worker.backend import Backend
 from cytodist_worker.logs import event
 from cytodist_worker.staffing import staff
@@ -42,11 +41,9 @@ def _earlier_result(project: Project, fingerprint: str | None) -> Bundle | None:
             if stats := result.get("stats"):
                 stats["summaries_cached"] = job.samples
             if "matrix" in result:
-                result["matrix"] = project.jobs.matrix_path(job.id)
-                result["stats"] |= {
-                    "pairs_solved": 0,
-                    "pairs_cached": sum(result["stats"][f"pairs_{n}"] for n in ("solved", "cached")),
-                }
+                result |= {"matrix": project.jobs.matrix_path(job.id), "library": project.jobs.library_path(job.id)}
+                pairs = sum(result["stats"][name] for name in ("pairs_solved", "pairs_cached", "pairs_reused"))
+                result["stats"] |= {"pairs_solved": 0, "pairs_cached": 0, "pairs_reused": pairs}
             return result
     return None
 
@@ -91,11 +88,12 @@ def _accept(backend: Backend, project: Project, spec: JobSpec, id: str, request:
 
 def submit(backend: Backend, project: Project, spec: JobSpec, idempotency_key: str | None) -> JobRecord:
     """Return the job once it is on disk. A retry under the same key gets the first job."""
-    id, request = digest(project.name, idempotency_key) if idempotency_key else new_id(), digest(spec.KIND, spec)
+    id, request = digest(project.name, idempotency_key) if idempotency_key else new_id(), request_hash(spec)
     backend.redis.ping()
     with suppress(NotFoundError):
         first = project.jobs.get(id)
-        check_retry(first.request, request)
+        if first.request != first_release_hash(spec):
+            check_retry(first.request, request)
         return first
     check_callback(spec.callback_url, backend.settings)
     record = _accept(backend, project, spec, id, request)

@@ -73,23 +73,32 @@ def _sentences(kind: str, result: Bundle) -> Iterator[str]:
     )
     if "prepare" in spec:
         yield f"Events were {', then '.join(_preparation(spec['prepare']))}."
+    if depth := result["spec"].get("depth"):
+        yield f"Up to {depth:,} events were drawn from each sample."
     if summary := spec.get("summary"):
         scopes = {"per_sample": ", fitted on that sample", "shared": ", fitted on all samples"}
-        fitted = ", frozen in a reference" if "frozen" in result else scopes.get(summary.get("scope", ""), "")
+        frozen = ", as in a distances job" if result["spec"].get("job") else ", frozen in a reference"
+        fitted = frozen if "frozen" in result else scopes.get(summary.get("scope", ""), "")
         equal = " with each weighted equally" if "all" in fitted and summary["weighting"] == "equal" else ""
         yield f"Each sample was summarised by {_phrase(_SUMMARIES, summary)}{fitted}{equal}."
+        if summary.get("scope") == "shared" and summary["center"] == "sample":
+            yield "A bin's centre was the sample's own, shrunk to the pooled one as far as noise could explain."
     if metric := spec.get("metric"):
         yield f"Samples were compared by {_phrase(_METRICS, metric)}."
     if isinstance(result.get("diversity"), list):
         names = (label(row["measure"]).replace("_", " ") for row in result["diversity"])
-        depth = f", after drawing {spec['depth']:,} events from each sample" if spec.get("depth") else ""
-        yield f"Diversity was measured on the same summaries as {', '.join(names)}{depth}."
+        yield f"Diversity was measured on the same summaries as {', '.join(names)}."
     if kind == "analysis" or (kind == "distances" and "against" not in result):
         linkage = spec.get("linkage", "average")
         yield f"The matrix was clustered by {linkage} linkage and ordinated by principal coordinates."
     if result.get("permanova"):
         strata = f" within levels of {spec['strata']}" if spec["strata"] else ""
         yield f"Groups were tested by PERMANOVA with {spec['permutations']:,} permutations{strata}."
+        if len(tests := result["permanova"]) == 2 and "unit" in tests["group"]:  # Release 0.1 tested each key alone.
+            yield f"The test of {spec['group']} allowed for {spec['batch']}."
+        if subject := spec.get("subject"):
+            whole = next(iter(tests.values()))["unit"] == "subject"
+            yield f"Labels were swapped {'between whole levels' if whole else 'within each level'} of {subject}."
 
 
 def methods(kind: str, result: Bundle) -> str:

@@ -71,6 +71,10 @@ def _neighbors(result: Bundle) -> Iterator[Table]:
     )
     note = "The percentile places the nearest distance among the members' own distances to their nearest."
     yield _table("Queries", rows, ["name", "unlike_any", "why", "prediction", "percentile", "nearest"], note)
+    drifts = ({"sample": query["name"]} | row for query in result["queries"] for row in (query.get("drift") or [])[:3])
+    limit = cell(result.get("drift_limit"))
+    note = f"Each query's three channels that moved most. A channel stands out if its z is further from 0 than {limit}."
+    yield _table("Drift", drifts, ["sample", "name", "marker", "change", "z"], note)
 
 
 def _evaluation(result: Bundle) -> Iterator[Table]:
@@ -89,7 +93,9 @@ def _evaluation(result: Bundle) -> Iterator[Table]:
 
 
 def _analysis(result: Bundle) -> Iterator[Table]:
-    yield _table("PERMANOVA", result["permanova"].values(), ["key", "r_squared", "f", "p_value"])
+    note = "Each p-value allows for the other key. Variation that both keys could explain is in the batch's R squared."
+    fields = ["key", "r_squared", "f", "p_value", "least_p_value", "unit", "reason"]
+    yield _table("PERMANOVA", result["permanova"].values(), fields, note if len(result["permanova"]) > 1 else "")
     note = "0 means that batches do not matter. The lower, the more each sample's nearest are of its own batch."
     yield _table("Assay variation", filter(None, [result["assay_variation"]]), ["score", "p_value"], note)
     yield _table("Nearest neighbours", [result], ["neighbor_correlation", "neighbor_accuracy"])

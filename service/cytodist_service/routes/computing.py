@@ -63,4 +63,13 @@ for _name, _model in SPECS.items():
 async def add_to_reference(id: str, addition: jobs.Addition, project: OwnProject, start: Start) -> Response:
     """Add members to a reference. Its recipe and bins do not change."""
     await run_in_threadpool(project.references.get, id)
-    return await start(jobs.AdditionSpec(reference=id, **dict(addition)))
+    return await start(jobs.AdditionSpec(reference=id, **addition.model_dump(exclude_unset=True)))
+
+
+@routes.post("/v1/references/{id}/rebuild", **REPLIES)
+async def rebuild_reference(
+    id: str, project: OwnProject, start: Start, changes: jobs.Rebuild | None = None
+) -> Response:
+    """Make a new reference from this one's members and recipe, with fresh bins and the default centres."""
+    await run_in_threadpool(project.references.get, id)
+    return await start(jobs.RebuildSpec(reference=id, **(changes or jobs.Rebuild()).model_dump(exclude_unset=True)))

@@ -129,5 +129,5 @@ def get_report(id: str, project: OwnProject) -> Response:
     if kind == "analysis":
         result["matrix"] = project.jobs.matrix(result["spec"]["job"])
     return HTMLResponse(
-        report.render(kind, result, list(map(project.metadata, result["samples"]))), headers=PAGE_HEADERS
+        report.render(kind, result, list(map(project.sample_metadata, result["samples"]))), headers=PAGE_HEADERS
     )

@@ -1,0 +1,116 @@
+"""Lower bounds on the EMD from one query to a library's members, where each sample has its own centres.
+
+Any feasible dual of a transport problem bounds its cost from below. A solved pair's dual is nearly optimal for members
+that resemble the solved one, so each is kept, and a new member is tried against the one that suits it best.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytodist.arrays import Floats, Ints
+from cytodist.bundle import Bundle
+from cytodist.ground import ground_distances, unit_of
+from cytodist.jit import at, vector_kernel
+from cytodist.transport.certificate import Plan, row_minima
+
+MARGIN = 1e-9
+"""Bounds are lowered by this share of their terms, which covers their rounding."""
+MOST_DUALS = 128
+
+
+class _Duals(NamedTuple):
+    """Solved pairs, one in each row. A potential is a function on all space that changes by at most the distance."""
+
+    source_prices: Floats
+    """The potential at each of the query's centres."""
+    query_sums: Floats
+    """Its mean over the query."""
+    estimates: Floats
+    """Its value at each pooled centre, which tells which dual suits a member."""
+    anchors: Floats
+    """For each bin, a point near it at which the potential is known."""
+    anchor_prices: Floats
+
+
+@vector_kernel
+def _best_dual(estimates: Floats, query_sums: Floats, bins: Ints, masses: Floats) -> int:
+    dense, best, highest = np.zeros(estimates.shape[1]), 0, -1e308
+    for k in range(len(bins)):
+        dense[at(bins[k])] = masses[k]
+    for dual in range(len(estimates)):
+        total = query_sums[dual]
+        for b in range(len(dense)):
+            total -= dense[b] * estimates[dual, b]
+        if total > highest:
+            best, highest = dual, total
+    return best
+
+
+@vector_kernel
+def _most_potential(
+    points: Floats, bins: Ints, masses: Floats, anchors: Floats, prices: Floats, unit: float, squared: bool
+) -> float:
+    """Return the most that a potential's mean over the points can be, given its price at each bin's anchor."""
+    total, scale = 0.0, 1 / unit
+    for k in range(len(points)):
+        b, length = at(bins[k]), 0.0
+        for c in range(points.shape[1]):
+            step = (points[k, c] - anchors[b, c]) * scale
+            length += step * step if squared else abs(step)
+        total += masses[k] * (prices[b] + unit * (np.sqrt(length) if squared else length))
+    return total
+
+
+@vector_kernel
+def _feasible_dual(costs: Floats, supply: Floats, demand: Floats, source_prices: Floats) -> float:
+    """Give the sinks their best prices for these source prices, then the sources theirs, and return the bound."""
+    sink_prices = np.full(len(demand), -1e308)
+    for i in range(len(supply)):
+        for j in range(len(demand)):
+            value = source_prices[i] - costs[i, j]
+            sink_prices[j] = value if value > sink_prices[j] else sink_prices[j]
+    raised = row_minima(costs, sink_prices)
+    return float((supply * raised).sum() - (demand * sink_prices).sum() - MARGIN * np.abs(raised).max())
+
+
+class DualBounds:
+    """Learns from the pairs that one search solves."""
+
+    def __init__(self, query: Bundle, centres: Floats, p: float) -> None:
+        self.query, self.centres, self.p, self.count = query, centres, p, 0
+        self.unit = max(unit_of(centres), unit_of(query["points"]))
+        self.from_centres = ground_distances(centres, query["points"], p)
+        shapes = (len(query["weights"]),), (), centres.shape[:1], centres.shape, centres.shape[:1]
+        self.duals = _Duals(*(np.empty((MOST_DUALS, *shape)) for shape in shapes))
+
+    def learn(self, member: Bundle, plan: Plan) -> None:
+        """Keep a solved pair's dual, in place of the oldest once there are many."""
+        row, duals, self.count = self.count % MOST_DUALS, self.duals, self.count + 1
+        ceilings = ground_distances(self.centres, member["points"], self.p) + plan.sink_prices
+        sinks = ceilings.argmin(axis=1)
+        duals.source_prices[row] = plan.source_prices
+        slack = MARGIN * (np.abs(plan.source_prices).max() + self.unit)
+        duals.query_sums[row] = self.query["weights"] @ plan.source_prices - slack
+        duals.estimates[row] = -row_minima(self.from_centres, -plan.source_prices)
+        duals.anchors[row], duals.anchor_prices[row] = member["points"][sinks], plan.sink_prices[sinks]
+
+    def costs_unless_beyond(self, member: Bundle, radius: float) -> Floats | None:
+        """Return the costs from the query to a member, or None if a bound shows that it is farther than `radius`.
+
+        The first bound takes one distance for each bin. The second, which is tighter, needs all the costs.
+        """
+        points, bins, masses, duals = member["points"], member["bins"], member["weights"], self.duals
+        if not self.count or radius == np.inf:
+            return ground_distances(self.query["points"], points, self.p)
+        best = _best_dual(duals.estimates[: self.count], duals.query_sums, bins, masses)
+        # The L2 distance is at least any of a higher order, and the L1 distance at least any other.
+        most = _most_potential(
+            points, bins, masses, duals.anchors[best], duals.anchor_prices[best], self.unit, self.p >= 2
+        )
+        if duals.query_sums[best] - most > radius:
+            return None
+        costs = ground_distances(self.query["points"], points, self.p)
+        return (
+            None if _feasible_dual(costs, self.query["weights"], masses, duals.source_prices[best]) > radius else costs
+        )

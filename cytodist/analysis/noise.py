@@ -1,0 +1,56 @@
+"""How far apart samples would be by counting noise alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cytodist import metrics, summaries
+from cytodist.arrays import Floats
+from cytodist.bundle import Bundle
+from cytodist.cloud import Cloud, thin
+from cytodist.metrics.pairs import Pairs
+from cytodist.specs.metrics import Metric
+from cytodist.specs.summaries import Summary
+
+NOISE_DECAY = 1 / 3
+"""The noise floor of a binned EMD falls about as this power of the event count."""
+NOISE_SHARE = 0.7
+"""A sample's distance from an endless acquisition of the same tube is up to about this share of its noise floor."""
+
+
+def distance_between(summary: Summary, metric: Metric, model: Bundle, first: Cloud, second: Cloud) -> float:
+    """Summarise two sets of events, and compare them."""
+    both = [summaries.summarise(summary, model, cloud) for cloud in (first, second)]
+    pair = Pairs(summary, model, first.points.shape[1], both, np.array([0]), np.array([1]))
+    return float(metrics.compare(metric, pair)["values"][0])
+
+
+def split_distance(
+    summary: Summary, metric: Metric, model: Bundle, cloud: Cloud, count: int, seed: Sequence[int]
+) -> float:
+    """Return the distance between `count` events picked at random and the rest. NaN if the weights are shares."""
+    if not cloud.counts_events or not 0 < count < cloud.weights.sum():
+        return np.nan
+    return distance_between(summary, metric, model, *thin(cloud, count, np.random.default_rng(seed)))
+
+
+def noise_floor(summary: Summary, metric: Metric, model: Bundle, cloud: Cloud, seed: int) -> float:
+    """Return the distance between two random halves of a sample."""
+    return split_distance(summary, metric, model, cloud, int(cloud.weights.sum() // 2), [seed])
+
+
+def without_count_effect(matrix: Floats, events: Floats, floors: Floats) -> Floats:
+    """Take off each distance the most that the difference in its samples' event counts could have added.
+
+    Small samples lie far from large ones in a way that they share, which looks like a group. Noise adds to a distance
+    in squares, so the difference of the two samples' squared noise comes off. The scale of the noise is read from the
+    noise floors or, without them, from the nearest distances of the smaller samples, which are at least as large.
+    """
+    decay, unit = events**-NOISE_DECAY, matrix.max() or 1.0
+    if np.isfinite(floors).any():
+        scale = np.nanmedian(floors / decay)
+    else:
+        nearest = np.where(matrix > 0, matrix, unit).min(axis=1)
+        scale = np.median((nearest / decay)[decay >= decay.mean() * (1 - 1e-9)])
+    noise = (NOISE_SHARE * scale / unit * decay) ** 2
+    return np.asarray(unit * np.sqrt(np.maximum((matrix / unit) ** 2 - np.abs(noise - noise[:, None]), 0)))

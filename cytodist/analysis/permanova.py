@@ -1,0 +1,137 @@
+"""Do groups of samples differ in position, or in spread? Permutation tests on a matrix of distances.
+
+The matrix is turned into Gower's matrix of inner products, on which a linear model works as it would on coordinates
+(McArdle and Anderson, 2001).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cytodist.analysis.design import Design, PValue, indicators, sums_by_group
+from cytodist.arrays import Floats, Ints
+from cytodist.jit import at, vector_kernel
+
+STRIP = 64
+NEGLIGIBLE = 1e-12
+"""A sum of squares below this is rounding. Distances are scaled to at most 1."""
+
+
+@vector_kernel
+def _sums_between(products: Floats, labellings: Ints, groups: int) -> Floats:
+    """For each labelling, add up the entries between each two groups. A strip of columns stays in the cache."""
+    n = len(products)
+    sums, strip, totals = np.zeros((len(labellings), groups, groups)), np.zeros((n, STRIP)), np.empty((groups, STRIP))
+    for start in range(0, n, STRIP):
+        width = min(STRIP, n - start)
+        for i in range(n):
+            for j in range(width):
+                strip[i, j] = products[i, at(start + j)]
+        for k in range(len(labellings)):
+            totals[:] = 0
+            for i in range(n):
+                group = at(labellings[k, i])
+                for j in range(STRIP):
+                    totals[group, j] += strip[i, j]
+            for j in range(width):
+                for g in range(groups):
+                    sums[k, at(labellings[k, at(start + j)]), g] += totals[g, j]
+    return sums
+
+
+def _left_by(design: Design, products: Floats) -> Floats:
+    """Return the inner products between units of what the design's blocks and covariates leave."""
+    return design.residuals(design.of_units(design.residuals(design.of_units(products)).T))
+
+
+def _explained(design: Design, products: Floats) -> float:
+    return float((design.contrasts * (products @ design.contrasts)).sum())
+
+
+def share_explained(matrix: Floats, design: Design) -> float:
+    """Return R squared: the share of all the variation that the groups explain after the blocks."""
+    products = -0.5 * (matrix / (matrix.max() or 1)) ** 2
+    total = -products.sum() / len(matrix)
+    return _explained(design, products) / total if total else np.nan
+
+
+@dataclass
+class Permanova:
+    """The tests of one design."""
+
+    matrix: Floats
+    design: Design
+    permutations: int
+    seed: int
+
+    @cached_property
+    def _unit(self) -> float:
+        return float(self.matrix.max()) or 1.0
+
+    @cached_property
+    def _products(self) -> Floats:
+        return np.ascontiguousarray(_left_by(self.design, -0.5 * (self.matrix / self._unit) ** 2))
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        return np.bincount(self.design.labels)
+
+    @property
+    def f(self) -> float:
+        """Anderson's pseudo-F, after the design's blocks and covariates."""
+        freedom, residual_freedom = self.design.contrasts.shape[1], self.design.residual_freedom
+        between = _explained(self.design, self._products)
+        within = float(np.trace(self._products)) - between
+        if not freedom or not residual_freedom:
+            return np.nan
+        return between / freedom / (within / residual_freedom) if within > NEGLIGIBLE else np.inf
+
+    def _variances(self, products: Floats, labellings: Ints, sums: Floats) -> Floats:
+        """Return each group's variance about its own centre. A group of one gets the pooled variance."""
+        squares = sums_by_group(labellings, products.diagonal()) - sums.diagonal(axis1=1, axis2=2) / self._sizes
+        freedom = self._sizes - 1
+        pooled = squares.sum(axis=1, keepdims=True) / max(freedom.sum(), 1)
+        return np.maximum(np.where(freedom > 0, squares / np.maximum(freedom, 1), pooled), NEGLIGIBLE)
+
+    def _weights(self, labels: Ints) -> Floats:
+        """Return the matrix that turns the sums between groups into the sum of squares that they explain."""
+        groups = indicators(labels)
+        return np.asarray(np.linalg.pinv(groups.T @ self.design.residuals(groups), 1e-9, hermitian=True), np.float64)
+
+    def position(self) -> PValue:
+        """Test whether the groups' centres differ.
+
+        The statistic divides by each group's own variance, as Brown and Forsythe's does, so that a small, widely
+        spread group does not pass for a shifted one. For equal groups it orders relabellings as the pseudo-F does.
+        """
+        design, observed_weights = self.design, self._weights(self.design.labels)
+
+        def statistic(labellings: Ints) -> Floats:
+            sums = _sums_between(self._products, labellings, len(self._sizes))
+            weights = np.array(list(map(self._weights, labellings))) if design.has_covariates else observed_weights
+            between = (weights * sums).sum(axis=(1, 2))
+            expected = self._variances(self._products, labellings, sums) @ (1 - self._sizes / len(design.labels))
+            return np.asarray(between / expected)
+
+        return design.p_value(statistic, self.permutations, self.seed)
+
+    def spread(self) -> tuple[Floats, PValue]:
+        """Return each group's root mean square distance from its centre, and test whether those differ.
+
+        The statistic is Bartlett's, on what is left once the groups' centres are taken off.
+        """
+        contrasts, freedom = self.design.contrasts, self._sizes - 1
+        products = self._products - contrasts @ (contrasts.T @ self._products)
+        products -= (products @ contrasts) @ contrasts.T
+
+        def variances(labellings: Ints) -> Floats:
+            return self._variances(products, labellings, _sums_between(products, labellings, len(self._sizes)))
+
+        def statistic(labellings: Ints) -> Floats:
+            own = variances(labellings)
+            return np.asarray(freedom.sum() * np.log(own @ freedom / freedom.sum()) - np.log(own) @ freedom)
+
+        is_testable = np.count_nonzero(freedom) > 1 and self.design.residual_freedom > 0
+        spreads = np.where(freedom > 0, self._unit * np.sqrt(variances(self.design.labels[None])[0]), np.nan)
+        return spreads, self.design.p_value(statistic, self.permutations if is_testable else 0, self.seed)

@@ -1,0 +1,93 @@
+"""How far a library's members are from each other, which is what a new sample's distance is judged against.
+
+A replicate says nothing about how far a new subject will be, so replicates are left out. They are the samples of one
+subject or, if the library names no subjects, those that are within counting noise of each other.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cytodist.analysis.library import Library
+from cytodist.analysis.search import search
+from cytodist.arrays import Floats
+from cytodist.bundle import Bundle
+from cytodist.metadata import as_groups
+from cytodist.sample import Member
+
+MOST_REPLICATES = 8
+FEWEST_SUBJECTS = 4
+"""If more than `MOST_REPLICATES` members, or more than one in this many, are within a member's noise, they are not its
+replicates: the library is uniform."""
+NOISE_MARGIN = 1.5
+"""Two samples are within counting noise up to this many times the mean of their noise floors."""
+MOST_GAUGED = 256
+"""Looking past replicates takes a second search. In a larger library it is made for this many, picked by their hash."""
+
+
+class Spacing(NamedTuple):
+    """One member's row of the library's arrays of these names."""
+
+    nearest: float
+    nearest_distinct: float
+
+
+class Spacings:
+    """Measures the members of one library."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.hashes = as_groups([member.hash for member in library.members])
+        self.subjects, self.most_replicates = (
+            library.subjects,
+            min(MOST_REPLICATES, len(self.hashes) // FEWEST_SUBJECTS),
+        )
+        self.is_gauged = self.hashes < MOST_GAUGED
+        self.floors = np.concatenate([summary["noise_floor"] for summary in library.summaries])
+
+    def distances(self, k: int, count: int, radii: Floats | None = None) -> Floats:
+        """Search from a member among those that hold other data, of other subjects."""
+        others = (self.hashes != self.hashes[k]) & (self.subjects != self.subjects[k])
+        return search(self.library, self.library.summaries[k], count, among=others, radii=radii)
+
+    def of(self, k: int, distances: Floats | None = None) -> Spacing:
+        """Measure one member, given a search for its nearest if one was made."""
+        distances = self.distances(k, 1) if distances is None else distances
+        nearest, noise = float(distances.min()), NOISE_MARGIN * (self.floors + self.floors[k]) / 2
+        if not self.is_gauged[k]:
+            return Spacing(nearest, np.nan)
+        if self.library.subject or not nearest <= noise[distances.argmin()] < np.inf:
+            return Spacing(nearest, nearest)
+        distances = self.distances(k, self.most_replicates + 1)
+        closest = np.argsort(distances, kind="stable")[: min(self.most_replicates + 1, np.isfinite(distances).sum())]
+        beyond = closest[distances[closest] > noise[closest]]
+        return Spacing(nearest, float(distances[beyond[0] if len(beyond) else closest[-1]]))
+
+
+def with_spacings(library: Library, rows: Floats) -> Library:
+    """Return the library with a `Spacing` for each member."""
+    return replace(library, **dict(zip(Spacing._fields, np.array(rows, np.float64).T.copy(), strict=True)))
+
+
+def extended(library: Library, members: list[Member], summaries: list[Bundle]) -> Library:
+    """Add those that are not members yet, and measure again each member whose spacing they may change."""
+    known, old = {member.id for member in library.members}, len(library.members)
+    new = [k for k, member in enumerate(members) if member.id not in known]
+    grown = replace(
+        library,
+        members=library.members + [members[k] for k in new],
+        summaries=library.summaries + [summaries[k] for k in new],
+    )
+    spacings = Spacings(grown)
+    distinct = np.where(spacings.is_gauged[:old], library.nearest_distinct, np.nan)
+    rows = np.column_stack([library.nearest, distinct]).tolist()
+    radii = np.concatenate([np.fmax(library.nearest, distinct), np.zeros(len(new))])
+    is_stale = np.full(old, old // FEWEST_SUBJECTS < spacings.most_replicates)  # More replicates are allowed now.
+    for k in range(old, len(grown.members)):
+        distances = spacings.distances(k, 1, radii)
+        is_stale |= distances[:old] <= radii[:old]
+        rows.append(spacings.of(k, distances))
+    for k in np.flatnonzero(is_stale).tolist():
+        rows[k] = spacings.of(k)
+    return with_spacings(grown, np.array(rows))

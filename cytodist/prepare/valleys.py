@@ -1,0 +1,118 @@
+"""The dips in a channel's density, and which dip of one sample is which of another.
+
+A channel with three populations has two valleys, and the deeper one differs from sample to sample. A threshold only
+means the same in every sample if it lies between the same two populations.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from cytodist.arrays import Floats
+
+GRID = 256
+MOST_CANDIDATES = 32
+"""The cohort's valley is chosen from at most this many, spread evenly over all that its samples have."""
+SAME_SHARE = 0.1
+
+
+class Valley(BaseModel, frozen=True):
+    """A dip between two peaks. Positions are on the transformed scale."""
+
+    position: float
+    lower_peak: float
+    upper_peak: float
+    threshold: float
+    """The position in the file's units."""
+    share_below: float
+    depth: float
+    """How far the density falls from the smaller of the peaks around it, as a share of the events."""
+    is_alone: bool
+    """Whether the channel has no other valley in this sample."""
+    splits_negatives: bool
+    """Whether it lies among the events that scatter around zero, which a transform can pull into two peaks."""
+
+    def corresponds_to(self, other: "Valley") -> bool:
+        """Tell whether each lies between the other's peaks, or both are the only valley and cut off like shares."""
+        if self.lower_peak < other.position < self.upper_peak and other.lower_peak < self.position < other.upper_peak:
+            return True
+        return self.is_alone and other.is_alone and abs(self.share_below - other.share_below) <= SAME_SHARE
+
+
+def _dips(counts: Floats, below: Floats) -> tuple[list[int], Floats]:
+    """Return the grid cell at the bottom of each dip, in order, and how deep each cell lies.
+
+    A dip counts if it is a fifth below the lower peak and well beyond counting noise, with at least half a percent
+    of the events on each side. The deepest is found first, then those between it and each end.
+    """
+    depths = np.zeros(len(counts))
+
+    def between(start: int, stop: int) -> list[int]:
+        own = counts[start:stop]
+        peaks = np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1])
+        depth = peaks - own
+        is_dip = (depth > peaks / 5) & (depth > 3.5 * np.sqrt((peaks + own) / 2))
+        is_dip &= np.abs(below[start:stop] - 0.5) < 0.495
+        if not is_dip.any():
+            return []
+        floor = np.flatnonzero(is_dip & (depth >= depth[is_dip].max() * (1 - 1e-3)))
+        floor = np.split(floor, np.flatnonzero(np.diff(floor) > 1) + 1)[0]
+        cell = start + int(floor[len(floor) // 2])
+        depths[cell] = depth[cell - start]
+        return [*between(start, cell), cell, *between(cell + 1, stop)]
+
+    return between(0, len(counts)), depths
+
+
+def valleys_of(linear: Floats, scaled: Floats, weights: Floats, events: float) -> list[Valley]:
+    """Find the valleys of one channel's smoothed density, given its values before and after the transform."""
+    low, high = np.quantile(scaled, [0.001, 0.999], weights=weights, method="inverted_cdf")
+    if not high > low + 1e-9 * max(abs(low), abs(high)):
+        return []
+    margin = (high - low) / 10
+    mass, edges = np.histogram(scaled, GRID, (low - margin, high + margin), weights=weights / weights.sum())
+    width = max(4.0, 30 * events**-0.2)
+    kernel = np.exp(-0.5 * (np.arange(-GRID // 2 + 1, GRID // 2) / width) ** 2)
+    counts, below = np.convolve(mass * events, kernel, mode="same"), np.cumsum(mass)
+    cells, depths = _dips(counts, below)
+    positions = (edges[:-1] + edges[1:]) / 2
+    peaks = [positions[a + counts[a:b].argmax()] for a, b in zip([0, *cells], [*cells, GRID], strict=True)]
+    is_transformed, found = not np.array_equal(linear, scaled), []
+    for k, cell in enumerate(cells):
+        above = scaled > positions[cell]
+        found.append(
+            Valley(
+                position=positions[cell],
+                lower_peak=peaks[k],
+                upper_peak=peaks[k + 1],
+                threshold=(linear[above].min() + linear[~above].max()) / 2,
+                share_below=below[cell],
+                depth=depths[cell] / events,
+                is_alone=len(cells) == 1,
+                splits_negatives=is_transformed and positions[cell] < -peaks[k],
+            )
+        )
+    return found
+
+
+def corresponding(valleys: Sequence[Valley], common: Valley | None) -> Valley | None:
+    """Return the one of a sample's valleys that corresponds to the cohort's."""
+    return next((valley for valley in valleys if common and valley.corresponds_to(common)), None)
+
+
+def common_valley(valleys: Sequence[Sequence[Valley]], groups: Sequence[str]) -> Valley | None:
+    """Choose the cohort's valley in one channel, given each sample's valleys and the group that shares its threshold.
+
+    It is the one that most groups have. Among equals, one that is clear of the negative events comes first, then the
+    one that most samples have, then the deepest.
+    """
+
+    def merit(candidate: Valley) -> tuple[int, bool, int, float, float]:
+        matches = [(corresponding(own, candidate), group) for own, group in zip(valleys, groups, strict=True)]
+        found = [(valley, group) for valley, group in matches if valley]
+        depth = sum(sorted(valley.depth for valley, _ in found))
+        return len({group for _, group in found}), not candidate.splits_negatives, len(found), depth, candidate.depth
+
+    candidates = sorted((valley for own in valleys for valley in own), key=lambda valley: valley.position)
+    return max(candidates[:: len(candidates) // MOST_CANDIDATES + 1], key=merit, default=None)

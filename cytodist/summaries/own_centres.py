@@ -1,0 +1,106 @@
+"""Where one sample's events sit inside shared bins.
+
+A pooled centre hides any change that crosses no cut. A sample's raw mean in each bin shows every change, but adds much
+counting noise. So each bin's offset from its pooled centre is estimated from coarse to fine: for the whole sample, then
+for 4, 16 and 64 regions of neighbouring bins, then for the bin alone. At each level a region keeps the share of its
+offset that stands out of its counting noise, as in James and Stein's estimator.
+"""
+
+import math
+
+import numpy as np
+
+from cytodist.arrays import Floats, Ints
+from cytodist.cloud import Cloud
+from cytodist.jit import at, kernel, vector_kernel
+from cytodist.summaries.splits import assign, grow
+
+REGION_COUNTS = (4, 16, 64)
+CAUTION = 3
+"""Counting noise is taken at this many times its variance. Noise adds to every distance, while the part of a small
+offset that is lost is lost from similar samples alike."""
+BORROWED_EVENTS = 4
+"""A bin's variance is blended with the whole sample's, as if that had been measured on this many more events."""
+
+
+def regions_of(centres: Floats, masses: Floats) -> Ints:
+    """Group neighbouring bins into nested regions. Return each bin's region, with a row for each level."""
+    counts = [count for count in REGION_COUNTS if count < len(centres)]
+    levels = [assign(grow(centres.copy(), masses.copy(), count, by_level=False)[0], centres) for count in counts]
+    return np.array(levels, np.int32).reshape(len(counts), len(centres))
+
+
+@kernel
+def _residual_sums(points: Floats, weights: Floats, bins: Ints, centres: Floats, scale: float) -> tuple[Floats, Floats]:
+    """Return each bin's weighted sum of its events' scaled steps from its centre, and the sum of their squares."""
+    sums, squares = np.zeros(centres.shape), np.zeros(centres.shape)
+    for i in range(len(points)):
+        b, weight = at(bins[i]), weights[i]
+        for c in range(points.shape[1]):
+            step = (points[i, c] - centres[b, c]) * scale
+            sums[b, c] += weight * step
+            squares[b, c] += weight * step * step
+    return sums, squares
+
+
+@vector_kernel
+def _mean_row(rows: Floats, counts: Floats) -> Floats:
+    mean = np.zeros(rows.shape[1])
+    for b in range(len(rows)):
+        for c in range(rows.shape[1]):
+            mean[c] += counts[b] * rows[b, c]
+    return mean / float(counts.sum())
+
+
+@kernel
+def _move_regions(region_of: Ints, counts: Floats, variances: Floats, left: Floats) -> None:
+    """Take off `left`, the offsets that are not yet accounted for, the believable part of each region's mean."""
+    regions, d = region_of.max() + 1, left.shape[1]
+    events, offsets, noise = np.zeros(regions), np.zeros((regions, d)), np.zeros((regions, d))
+    for b in range(len(left)):
+        r = at(region_of[b])
+        events[r] += counts[b]
+        for c in range(d):
+            offsets[r, c] += counts[b] * left[b, c]
+            noise[r, c] += counts[b] * variances[b, c]
+    signal, total = np.zeros(d), counts.sum()  # The variance of the true offsets between regions, in each channel.
+    for r in np.flatnonzero(events):
+        for c in range(d):
+            offsets[r, c] /= events[r]
+            noise[r, c] *= CAUTION / events[r] / max(events[r], 1.0)
+            signal[c] += events[r] / total * (offsets[r, c] ** 2 - noise[r, c])
+    for b in range(len(left)):
+        r = at(region_of[b])
+        for c in range(d):
+            if 0 < signal[c] < np.inf:
+                left[b, c] -= offsets[r, c] * signal[c] / (signal[c] + noise[r, c])
+
+
+@kernel
+def _shrunk(counts: Floats, means: Floats, mean_squares: Floats, regions: Ints) -> Floats:
+    """Return the believable part of each bin's mean step from its pooled centre."""
+    overall = _mean_row(means, counts)
+    usual = np.maximum(_mean_row(mean_squares, counts) - overall * overall, 0.0)
+    variances, left = np.empty(means.shape), means - overall
+    for b in range(len(means)):
+        for c in range(means.shape[1]):
+            squares = counts[b] * max(mean_squares[b, c] - means[b, c] ** 2, 0.0)
+            variances[b, c] = (squares + BORROWED_EVENTS * usual[c]) / (max(counts[b] - 1, 0.0) + BORROWED_EVENTS)
+    for level in range(len(regions)):
+        _move_regions(regions[level], counts, variances, left)
+    _move_regions(np.arange(len(means)).astype(np.int32), counts, variances, left)
+    return means - (left - _mean_row(left, counts))
+
+
+def own_centres(cloud: Cloud, bins: Ints, masses: Floats, centres: Floats, regions: Ints) -> Floats:
+    """Return the sample's centre in each bin that it fills, given each event's bin and each bin's weight.
+
+    The centres' weighted mean is exactly the sample's mean.
+    """
+    unit = math.ldexp(1.0, math.frexp(np.abs(centres).max())[1])  # Dividing by it keeps the squares in range.
+    sums, squares = _residual_sums(cloud.points, cloud.weights, bins, centres, 1 / unit)
+    filled = np.flatnonzero(masses)
+    weights = masses[filled, None]
+    counts = masses[filled] / masses.sum() * cloud.effective_events
+    offsets = _shrunk(counts, sums[filled] / weights, squares[filled] / weights, regions.take(filled, axis=1))
+    return np.asarray(centres[filled] + unit * offsets)
