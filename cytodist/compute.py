@@ -148,5 +148,5 @@ def emd(
     samples = [_points(a, "a", a_weights), _points(b, "b", b_weights)]
     if (widths := [len(sample.header.channels) for sample in samples])[0] != widths[1]:
         raise InputError(f"The points of 'a' have {widths[0]} columns, and those of 'b' have {widths[1]}.")
-    request = {"prepare": {"transform": "none"}, "summary": {"type": "events", "count": "all"}}
+    request = {"prepare": {"transform": "none", "impossible": "keep"}, "summary": {"type": "events", "count": "all"}}
     return float(distances(samples, reference=None, metric={"type": "emd"} | metric, **request)["matrix"][0, 1])

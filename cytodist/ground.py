@@ -28,7 +28,7 @@ def _four_of(point: Floats, c: int) -> Four:
 
 @vector_kernel
 def _sum_terms(points: Floats, columns: Floats, squared: bool, out: Floats) -> None:
-    """Sum absolute or squared steps from four points, four channels at a time, so that each value read is used often."""
+    """Sum absolute or squared steps from four points, four channels at a time, which saves reading values again."""
     d, m = columns.shape
     for i in range(4):
         for j in range(m):

@@ -1,6 +1,7 @@
 """How channel and marker names are compared."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 _COMPENSATED = re.compile(r"^\s*(?:(?:fj)?comp[-._ ]|\*)(.+)$|^\s*<(.+)>\s*$", re.IGNORECASE)
@@ -10,6 +11,18 @@ _ELEMENTS = (
 )
 _MASS = r"(?:7[5-9]|[89]\d|1\d\d|20\d)"
 _METAL = re.compile(rf"(?<![A-Za-z0-9])\(?(?:({_ELEMENTS}){_MASS}|{_MASS}({_ELEMENTS}))\)?(?:D[id])?(?![A-Za-z0-9])")
+_PULSE = re.compile(r"(.+?)((?: (?:a|area|h|height|peak|int|[ah]?(?:lin|log)[ah]?))*)")
+_LETTERED_ANTIGEN = re.compile(r"(.* )?(granzyme|gzm|gr|hla|ig|siglec|cathepsin|cyclin|factor|protein|vegf|mic) [ah]")
+"""Their last letter is no pulse's area or height."""
+_ANTIGEN = re.compile(r"(?<![a-z])(cd|ccr|cxcr|il|ly) ?\d")
+_DYE_FAMILIES = (
+    "alexa(?: ?fluor)?|af|ax|a|bv|buv|bb|rb|ry|byg|sb|super ?bright|e|ef|efluor|qd|qdot|dl|dylight|cf|cfluor ?[a-z]*|"
+    "fire|vio|vioblue|dazzle|spark(?: [a-z]+)?|nova ?fluor(?: [a-z]+)?|star ?bright(?: [a-z]+)?|pb|ko|r|v"
+)
+_DYE = re.compile(
+    rf"\b(?:(?:pe|apc|percp)? ?(?:(?:{_DYE_FAMILIES}) ?[3-8]\d\d|cy(?:anine)? ?\d(?: ?5)?|h7|texas ?red|tr)"
+    r"|pe|apc|percp|fitc|ecd|pc[57](?: 5)?|rd1|amcyan|pac(?:ific)? ?(?:blue?|orange)|krome ?orange|vio(?:blue|green))\b"
+)
 
 
 def is_compensated(name: str) -> bool:
@@ -33,6 +46,13 @@ def metal(text: str) -> str | None:
 
 
 @lru_cache(maxsize=4096)
+def metal_tag(text: str) -> str | None:
+    """Return the mass tag in a name as element and mass, such as `Nd142`."""
+    found = _METAL.search(text)
+    return f"{found[1] or found[2]}{''.join(filter(str.isdigit, found[0]))}" if found else None
+
+
+@lru_cache(maxsize=4096)
 def without_metal(text: str) -> str:
     """Return what is left of a name without its mass tag."""
     return _METAL.sub("", text).strip(" _-|()<>")
@@ -43,6 +63,52 @@ def short_name(channel: str, marker: str | None) -> str:
     return without_metal(marker or channel) or channel
 
 
-def marker_key(marker: str) -> str:
-    """Reduce a marker to its antigen, so that `174Yb_HLA-DR` equals `HLADR`."""
-    return name_key(without_metal(marker)).replace(" ", "")
+def split_heading(heading: str) -> tuple[str, str | None]:
+    """Split headings such as `Comp-PE-A :: Perforin`, `PE-A___CD4` and `CD19|Nd142` into channel and marker."""
+    name, marker = [*re.split(r"\s*::\s*|___|\|", heading, maxsplit=1), ""][:2]
+    if metal(marker) and not metal(name):
+        name, marker = marker, name
+    return name or heading, marker or None
+
+
+@lru_cache(maxsize=4096)
+def split_pulse(name: str) -> tuple[str, str]:
+    """Split a name's key into its detector and what was measured of the pulse, such as "a" or "peak lin"."""
+    key = name_key(name)
+    parts = None if _LETTERED_ANTIGEN.fullmatch(key) else _PULSE.fullmatch(key)
+    return (parts[1], parts[2].strip()) if parts else (key, "")
+
+
+@lru_cache(maxsize=4096)
+def is_dye(name: str) -> bool:
+    """Tell whether a name is that of a fluorochrome and nothing more."""
+    return not _DYE.sub("", split_pulse(name)[0]).strip()
+
+
+@lru_cache(maxsize=4096)
+def marker_key(marker: str, channel: str = "") -> str:
+    """Reduce a marker to its antigen, so that `174Yb_HLA-DR`, `HLA-DR FITC` and `HLA-DR-A` all equal `HLADR`.
+
+    `channel` is where the marker was found. Its name counts as a dye, known or not.
+    """
+    words = split_pulse(without_metal(marker))[0]
+    own_dye = split_pulse(channel)[0]
+    antigen = f" {words} ".replace(f" {own_dye} ", " ") if own_dye and not _ANTIGEN.search(own_dye) else words
+    return _DYE.sub("", antigen).replace(" ", "") or words.replace(" ", "")
+
+
+def names_antigen(name: str) -> bool:
+    """Tell whether a name holds one of the numbered families of antigens, such as CD4 or CCR7."""
+    return _ANTIGEN.search(name_key(name)) is not None
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Return the names on one line each, with (2), (3) and so on after any that repeat."""
+    lines = [" ".join(name.split()) or "sample" for name in names]
+    taken, found = set(lines), {}
+    for line in lines:
+        name, count = line, 1
+        while name in found or (count > 1 and name in taken):
+            name = f"{line} ({(count := count + 1)})"
+        found[name] = True
+    return list(found)

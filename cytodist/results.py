@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from cytodist.arrays import Floats
 from cytodist.bundle import Bundle, to_json
 from cytodist.errors import InputError
 from cytodist.labels import label
+from cytodist.names import distinct_names
 
 if TYPE_CHECKING:
     from cytodist.analysis.library import Library
@@ -23,18 +24,6 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 def as_cell(text: str) -> str:
     """Keep a spreadsheet from running text as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
-
-
-def distinct_names(names: Sequence[str]) -> list[str]:
-    """Return the names on one line each, with (2), (3) and so on after any that repeat."""
-    lines = [" ".join(name.split()) or "sample" for name in names]
-    taken, found = set(lines), {}
-    for line in lines:
-        name, count = line, 1
-        while name in found or (count > 1 and name in taken):
-            name = f"{line} ({(count := count + 1)})"
-        found[name] = True
-    return list(found)
 
 
 def json_fields(result: Bundle) -> Bundle:

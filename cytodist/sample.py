@@ -21,19 +21,19 @@ Metadata = dict[str, Any]
 
 @dataclass(slots=True)
 class Profile:
-    """How a channel's finite values are spread. Shares and quantiles are of up to 1,024 evenly spaced events."""
+    """How a channel's finite values are spread. Quantiles are rounded towards zero, by up to an eighth."""
 
     lowest: float = 0
     highest: float = 0
-    bottom: float = 0
-    """The 2nd percentile."""
-    dim: float = 0
-    """The 25th percentile."""
-    bright: float = 0
-    """The 75th percentile."""
-    top: float = 0
-    """The 99.5th percentile."""
+    low: float = 0
+    """The lowest value but for a few events, which may be wild."""
+    p02: float = 0
+    p25: float = 0
+    p75: float = 0
+    high: float = 0
+    """The highest value but for a few events."""
     whole: bool = True
+    """Whether all values but a few are whole numbers."""
     share_not_positive: float = 0
     share_at_highest: float = 0
 
@@ -65,6 +65,8 @@ class Header(BaseModel):
     events: int
     channels: list[Channel]
     spillover: Spillover | None = None
+    unused_matrix: str | None = None
+    """The keyword of a compensation matrix that is not applied, because the instrument may have applied it."""
     labels: dict[str, list[str]] = {}
     """Each text column's distinct values."""
     weighted: bool = False

@@ -48,6 +48,9 @@ def warm_up() -> None:
     compute.diversity(
         samples, prepare={"transform": {"type": "arcsinh"}}, measures=[{"type": "median_distance"}], threads=1
     )
+    spillover = {"channels": ["1", "2"], "matrix": [[1, 0.1], [0, 1]]}
+    raw = [from_array(1e4 * rng.random((40, 2), dtype)) for dtype in (np.float32, np.float64)]
+    compute.diversity(raw, prepare={"compensation": spillover}, threads=1)
     for center in ("sample", "mean"):  # Members with one mean, so that the search needs all its bounds.
         members = [values - values.mean(axis=0) for values in rng.random((8, 12, 2))]
         library = compute.build_reference(members, summary={"type": "sum_of_squares", "center": center}, threads=1)

@@ -11,12 +11,12 @@ from cytodist.metadata import outcomes_of
 from cytodist.names import marker_key
 from cytodist.notices import listed, quoted
 from cytodist.prepare.recipe import Described, Recipe, resolve
-from cytodist.prepare.scale import family_of, scale_of
+from cytodist.prepare.scale import NARROW_NOISE, family_of, scale_of
 from cytodist.sample import Member
 from cytodist.specs.jobs import Compared, Depth, JobSpec, MaybeFrozen
 from cytodist.specs.metrics import Emd, Metric
 from cytodist.specs.pairing import chosen_metric, is_pairwise, joining_key
-from cytodist.specs.prepare import Prepare
+from cytodist.specs.prepare import Arcsinh, Prepare
 from cytodist.specs.summaries import Boolean, Density, Summary, Supervised
 from cytodist.transport.solve import check_size
 
@@ -73,15 +73,20 @@ def _check_fit(frozen: Frozen, samples: Sequence[Described], recipe: Recipe) -> 
     clashes = [
         f"{name} is {ours} there but {theirs} here"
         for name, ours, theirs in zip(frozen.channels, frozen.markers, recipe.markers, strict=True)
-        if ours and theirs and marker_key(ours) != marker_key(theirs)
+        if ours and theirs and marker_key(ours, name) != marker_key(theirs, name)
     ]
     clashes += [w.message for w in recipe.warnings if w.code == "markers_differ" and any(frozen.markers)]
     if clashes:
         raise PreparationError(f"The samples' markers are not the reference's: {listed(clashes)}")
+    transforms = recipe.steps[0].transforms
+    is_narrow = not frozen.is_mass and all(
+        isinstance(t, Arcsinh) and float(t.cofactor) < NARROW_NOISE for t in transforms
+    )
     odd = [
         sample.member.name
         for sample in samples
-        if scale_of(sample.header) in ("small", "display")
+        if scale_of(sample.header) == "display"
+        or (scale_of(sample.header) == "small" and not is_narrow)
         or (scale_of(sample.header) == "linear" and (family_of(sample.header) == "mass") != frozen.is_mass)
     ]
     if frozen.is_linear and odd:

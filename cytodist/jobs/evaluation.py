@@ -178,7 +178,7 @@ class _Evaluation:
 
     def assemble(self, _: int) -> Bundle:
         n, main = len(self.members), self.preparing[MAIN]
-        result = main.result([(each.events, each.dropped) for each in map(main.prepared, range(n))], {})
+        result = main.result([main.prepared(k).tally for k in range(n)], {})
         if RAW in self.preparing:  # Given thresholds need no transform, but the raw candidates do.
             transform = self.preparing[RAW].recipe.spec.transform
             result["spec"]["prepare"] = result["spec"]["prepare"].model_copy(update={"transform": transform})

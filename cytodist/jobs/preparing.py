@@ -13,7 +13,7 @@ from cytodist.jobs.model import Brief, Context, Phases, Stage
 from cytodist.jobs.schedule import batches
 from cytodist.notices import notice_if
 from cytodist.prepare.quality import event_warnings
-from cytodist.prepare.steps import Prepared, Steps, prepare, transformed
+from cytodist.prepare.steps import Prepared, Steps, Tally, prepare, transformed
 from cytodist.prepare.thresholds import groups_of, settle_levels
 from cytodist.prepare.valleys import Valley, common_valley, valleys_of
 from cytodist.specs.base import digest
@@ -61,17 +61,17 @@ class Preparing:
         """Return one sample's count of events, with its valleys or with its means and variances."""
         steps = self._planned(k)
         if not self._finds_thresholds:
-            cloud, _, events = self._prepare(k, steps)
+            cloud, tally = self._prepare(k, steps)
             mean = cloud.shares @ cloud.points
-            return {"events": events, "moments": [mean, cloud.shares @ (cloud.points - mean) ** 2]}
+            return {"events": tally.events, "moments": [mean, cloud.shares @ (cloud.points - mean) ** 2]}
         linear = steps.model_copy(update={"thresholds": None, "transforms": ["none"] * self.channels})
-        cloud, _, events = self._prepare(k, linear)
+        cloud, tally = self._prepare(k, linear)
         scaled = transformed(np.nan_to_num(cloud.points), steps.transforms, np.empty_like(cloud.points))
         valleys = [
             valleys_of(cloud.points[:, c], scaled[:, c], cloud.weights, cloud.effective_events) if level is None else []
             for c, level in enumerate(steps.thresholds or ())
         ]
-        return {"events": events, "valleys": valleys}
+        return {"events": tally.events, "valleys": valleys}
 
     def _survey(self, task: int) -> Bundle:
         looks = [self._look(k) for k in self._batches[task]]
@@ -158,16 +158,16 @@ class Preparing:
             return spec.model_copy(update={"standardize": Standardizing(mean=mean, spread=spread)})
         return spec
 
-    def result(self, counts: Sequence[Sequence[int]], settled: Bundle, shown: Sequence[int] | None = None) -> Bundle:
-        """Return the fields that every result on samples has, given each sample's events and dropped events."""
-        events, dropped = ([int(row[column]) for row in counts] for column in (0, 1))
+    def result(self, tallies: Sequence[Tally], settled: Bundle, shown: Sequence[int] | None = None) -> Bundle:
+        """Return the fields that every result on samples has."""
+        events = [tally.events for tally in tallies]
         shown = range(len(self.members)) if shown is None else shown
         frozen, depth = self.brief.frozen, {"depth": self.depth} if self.depth else {}
         short = (member.name for member, count in zip(self.members, events, strict=True) if count < (self.depth or 0))
         warnings = [
             *self.brief.warnings,
             *self.recipe.warnings,
-            *event_warnings(self.members, events, dropped),
+            *event_warnings(self.members, tallies),
             *notice_if(short, "below_depth", f"These have fewer than {self.depth} events, and are used whole"),
         ]
         return {

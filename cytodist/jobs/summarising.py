@@ -18,7 +18,7 @@ from cytodist.jobs.preparing import Preparing
 from cytodist.jobs.schedule import batches
 from cytodist.names import short_name
 from cytodist.notices import Notice, notice_if
-from cytodist.prepare.steps import Prepared
+from cytodist.prepare.steps import Prepared, Tally
 from cytodist.specs.base import digest
 from cytodist.specs.metrics import Emd, Metric
 from cytodist.specs.summaries import Binning, Drawn, Summary
@@ -90,8 +90,7 @@ class Summarising:
         return digest(self.preparing.key(k), self.fitting.key)
 
     def _summarise(self, prepared: Prepared, model: Bundle) -> Bundle:
-        counts = np.array([prepared.events, prepared.dropped])
-        return summaries.summarise(self.spec, model, prepared.cloud) | {"counts": counts}
+        return summaries.summarise(self.spec, model, prepared.cloud) | {"counts": np.array(prepared.tally)}
 
     def _floor(self, metric: Metric, seed: int, prepared: Prepared) -> Bundle:
         return {"noise_floor": np.array([noise_floor(self.spec, metric, self.model, prepared.cloud, seed)])}
@@ -131,11 +130,11 @@ class Summarising:
         return [self._batch(task)[0][place] for task, place in (self._batch_of[k] for k in places)]
 
     @cached_property
-    def _tally(self) -> tuple[list[list[int]], list[float], int]:
+    def _tally(self) -> tuple[list[Tally], list[float], int]:
         counts, floors, cached = [], [], 0
         for task in range(len(self._batches)):
             found, hits = self._batch(task)
-            counts += [summary["counts"].tolist() for summary in found]
+            counts += [Tally(*summary["counts"].tolist()) for summary in found]
             floors += [float(summary["noise_floor"][0]) for summary in found if self.has_floors]
             cached += hits
         return counts, floors, cached
@@ -159,7 +158,7 @@ class Summarising:
     def _warnings(self, unseen: Sequence[int]) -> list[Notice]:
         count, recipe = self.spec.count if isinstance(self.spec, Drawn) else np.inf, self.preparing.recipe
         rows = zip(self.members, self._tally[0], strict=True)
-        drawn = (member.name for member, (events, _) in rows if min(events, self.preparing.depth or events) > count)
+        drawn = (member.name for member, (events, *_) in rows if min(events, self.preparing.depth or events) > count)
         unknown = (member.name for member, floor in zip(self.members, self.floors, strict=False) if not floor < np.inf)
         return [
             *notice_if(drawn, "events_drawn", f"A seeded draw of {count} events stands for each of"),

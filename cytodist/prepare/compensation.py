@@ -112,6 +112,14 @@ class Compensator:
     def warnings(self) -> list[Notice]:
         done = "The spillover matrix was not applied where the names or values show that it has been, or is not needed"
         lacking = "These samples have no spillover matrix, while the others were compensated"
-        return notice_if(self.skipped, "already_compensated", done) + notice_if(
-            self.lacking if self.applied else [], "compensation_differs", lacking
+        unused = (
+            "These samples hold compensation values that were not applied, since the instrument may have applied them"
         )
+        with_unused = zip(self.scales.names, self.scales.headers, strict=True) if self.asked in ("auto", "file") else ()
+        return [
+            *notice_if(self.skipped, "already_compensated", done),
+            *notice_if(self.lacking if self.applied else [], "compensation_differs", lacking),
+            *notice_if(
+                (f"{n} ({h.unused_matrix})" for n, h in with_unused if h.unused_matrix), "matrix_not_applied", unused
+            ),
+        ]

@@ -1,12 +1,16 @@
 """Find the same channel in every sample: by name or marker, never by position."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from cytodist.errors import PreparationError
-from cytodist.names import marker_key, name_key
+from cytodist.names import marker_key, name_key, split_heading
 from cytodist.notices import Notice, listed, notice_if, quoted
 from cytodist.sample import Channel
+
+NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label")
 
 
 class Panel:
@@ -26,11 +30,14 @@ class Panel:
             marker = channel.marker if labelled and marker_key(channel.marker or "") else None
             renamed = None if name != channel.name else marker
             self.markers.append(by_marker.get(marker_key(marker), renamed) if marker else None)
+        self.antigens = [
+            marker_key(m, name) if m else marker_key(name) for m, name in zip(self.markers, self.names, strict=True)
+        ]
 
     def _one(self, label: str, columns: list[int]) -> int | None:
         """Choose among equals: a marker before its twin, then the exact spelling."""
         columns = [k for k in columns if self.channels[k].kind != "twin"] or columns
-        columns = [k for k in columns if self.names[k] == label] or columns
+        columns = [k for k in columns if label in (self.names[k], self.markers[k])] or columns
         if len(columns) > 1:
             names = quoted(self.channels[k].name for k in columns)
             raise PreparationError(f"In '{self.sample}', '{label}' could mean any of {names}. Name just one.")
@@ -42,19 +49,30 @@ class Panel:
 
     def by_marker(self, label: str) -> int | None:
         key = marker_key(label)
-        antigens = (marker_key(marker or name) for marker, name in zip(self.markers, self.names, strict=True))
-        return self._one(label, [k for k, antigen in enumerate(antigens) if key and antigen == key])
+        return self._one(label, [k for k, antigen in enumerate(self.antigens) if key and antigen == key])
 
     def find(self, label: str) -> int | None:
         """Find what a person typed: a name, a marker, or a word of one such as CD4 for `CD4 FITC`."""
-        for search in (self.by_name, self.by_marker):
-            if (column := search(label)) is not None:
+        for search, text in ((self.by_name, label), (self.by_name, split_heading(label)[0]), (self.by_marker, label)):
+            if (column := search(text)) is not None:
                 return column
         if original := [k for k, channel in enumerate(self.channels) if channel.name == label]:
             return self._one(label, original)
         texts = (marker or name for marker, name in zip(self.markers, self.names, strict=True))
         words = (map(marker_key, text.replace("_", " ").split()) for text in texts)
         return self._one(label, [k for k, keys in enumerate(words) if (marker_key(label) or label) in keys])
+
+    def matching(self, pattern: str) -> list[str]:
+        """Return the names of the channels whose name or marker fits a pattern, in which `*` stands for any text.
+
+        Only channels that can be compared count: not scatter, time or bookkeeping, unless nothing else fits.
+        """
+        literal = re.sub(r"[\[?]", r"[\g<0>]", pattern.casefold())
+        texts = zip(self.names, self.markers, strict=True)
+        found = [k for k, own in enumerate(texts) if any(fnmatchcase(text.casefold(), literal) for text in own if text)]
+        signals = [k for k in found if self.channels[k].kind not in NEVER_SIGNALS]
+        best = [k for k in signals if self.channels[k].kind != "twin"]
+        return [self.names[k] for k in best or signals or found]
 
     def require(self, label: str, purpose: str) -> int:
         column = self.find(label)
@@ -82,14 +100,33 @@ class Selection:
 def _default_labels(panels: Sequence[Panel], by_marker: bool) -> list[str]:
     """Every marker channel of any panel: by its name, or by its marker where detectors differ."""
     labels: list[str] = []
+    unused = {name_key(p.names[k]) for p in panels for k, c in enumerate(p.channels) if c.kind == "unlabelled"}
     for panel in panels:
         taken = {panel.by_name(label) for label in labels} | {panel.by_marker(label) for label in labels}
         for column, channel in enumerate(panel.channels):
-            if channel.kind == "marker" and column not in taken:
-                name, marker = panel.names[column], panel.markers[column]
+            name, marker = panel.names[column], panel.markers[column]
+            is_unused = not marker and name_key(name) in unused  # A control with no labels follows the stained tubes.
+            if channel.kind == "marker" and column not in taken and not is_unused:
                 moves = by_marker or any(other.by_name(name) is None for other in panels)
                 follows = marker and moves and (by_marker or all(o.by_marker(marker) is not None for o in panels))
                 labels.append(marker if marker and follows else name)
+    return labels
+
+
+def _expanded(wanted: Sequence[str], panels: Sequence[Panel]) -> list[str]:
+    """Put the names that fit it in place of each wildcard. A `*` that is part of a channel's own name is none."""
+    labels: list[str] = []
+    for label in wanted:
+        if "*" not in label or any(label in (*panel.names, *panel.markers) for panel in panels):
+            labels.append(label)
+            continue
+        names = [name for panel in panels for name in panel.matching(label)]
+        if not names:
+            raise PreparationError(f"No channel of '{panels[0].sample}' fits '{label}'. {panels[0].listing()}")
+        for name in names:
+            panel = next(panel for panel in panels if name in panel.names)
+            chosen = {panel.find(other) for other in (*labels, *wanted) if "*" not in other or other in labels}
+            labels += [] if panel.by_name(name) in chosen else [name]
     return labels
 
 
@@ -107,9 +144,10 @@ def _no_markers(panel: Panel) -> PreparationError:
 def _clash(label: str, panels: Sequence[Panel], columns: Sequence[int | None]) -> str | None:
     """Describe the different markers that one detector carries, if it does."""
     carried = {
-        marker_key(marker): f"{marker} in '{panel.sample}'"
+        panel.antigens[column]: f"{marker} in '{panel.sample}'"
         for panel, column in zip(panels, columns, strict=True)
         if column is not None and (marker := panel.markers[column]) and panel.by_name(label) == column
+        if panel.channels[column].kind != "unlabelled"
     }
     return f"{label} is {' but '.join(carried.values())}" if len(carried) > 1 else None
 
@@ -117,10 +155,9 @@ def _clash(label: str, panels: Sequence[Panel], columns: Sequence[int | None]) -
 def select(panels: Sequence[Panel], wanted: list[str] | None, may_be_missing: bool, by_marker: bool) -> Selection:
     """Match the wanted channels, or by default the markers, across panels."""
     for panel in panels if wanted is None else ():
-        kinds = {channel.kind for channel in panel.channels}
-        if "marker" not in kinds or "detector" in kinds:
+        if not any(channel.kind == "marker" for channel in panel.channels):
             raise _no_markers(panel)
-    labels = wanted or _default_labels(panels, by_marker)
+    labels = _expanded(wanted, panels) if wanted else _default_labels(panels, by_marker)
     columns = [[panel.find(label) for label in labels] for panel in panels]
     selection = Selection(labels, [], [], columns, [])
     for panel, found in zip(panels, columns, strict=True):

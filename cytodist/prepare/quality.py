@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cytodist.notices import Notice, notice_if, quoted
+from cytodist.prepare.steps import Tally
 from cytodist.sample import Channel, Header, Member
 
 FEW_EVENTS = 500
@@ -52,20 +53,28 @@ def acquisition_warnings(
     ]
 
 
-def event_warnings(members: Sequence[Member], events: Sequence[int], dropped: Sequence[int]) -> list[Notice]:
+def event_warnings(members: Sequence[Member], tallies: Sequence[Tally]) -> list[Notice]:
     """Warn of what shows only once the events are prepared."""
+    rows = [(member.name, tally) for member, tally in zip(members, tallies, strict=True)]
+    smallest_first = sorted(rows, key=lambda row: row[1].events)
     return [
         *notice_if(
-            (f"{member.name} ({count:,})" for member, count in zip(members, dropped, strict=True) if count),
+            (f"{name} ({tally.non_finite:,})" for name, tally in rows if tally.non_finite),
             "non_finite_events",
             "Events with a missing or infinite value were dropped",
         ),
         *notice_if(
-            (
-                f"{m.name} ({n} events)"
-                for n, m in sorted(zip(events, members, strict=True), key=lambda x: x[0])
-                if n < FEW_EVENTS
-            ),
+            (f"{name} ({tally.impossible:,})" for name, tally in rows if tally.impossible),
+            "impossible_events",
+            "Events with a value that is impossibly far beyond all the others were dropped",
+        ),
+        *notice_if(
+            (name for name, tally in rows if tally.matrices_skipped),
+            "already_compensated",
+            "The spillover matrix was not applied where the events show that it has been, since they lack its spill",
+        ),
+        *notice_if(
+            (f"{name} ({tally.events} events)" for name, tally in smallest_first if tally.events < FEW_EVENTS),
             "few_events",
             f"Figures from fewer than {FEW_EVENTS} events are mostly counting noise",
         ),

@@ -9,6 +9,7 @@ from cytodist.errors import PreparationError
 from cytodist.notices import Notice, quoted
 from cytodist.prepare.compensation import Compensator
 from cytodist.prepare.gates import BoundGate, GateFiles, bind_gate, check_labels
+from cytodist.prepare.labelling import Labelling
 from cytodist.prepare.matching import Panel, Selection, select
 from cytodist.prepare.quality import acquisition_warnings
 from cytodist.prepare.steps import Steps
@@ -110,6 +111,9 @@ def resolve(
     marker, whichever detector carries it.
     """
     members, headers = [sample.member for sample in samples], [sample.header for sample in samples]
+    if spec.panel:
+        headers = Labelling(spec.panel).apply(headers)
+        samples = [sample._replace(header=header) for sample, header in zip(samples, headers, strict=True)]
     panels, panel_of = _panels(samples, spec.aliases)
     selection = select(panels, spec.channels, may_be_missing, by_marker)
     columns = [selection.columns[place] for place in panel_of]
@@ -136,11 +140,17 @@ def resolve(
             gates.append(gate := bind_gate(spec.gate, panel, sample.header, known_as, gate_files))
         used = {column for column in columns[k] if column is not None} | set(gate.columns.values() if gate else ())
         unmixed, thresholds = compensator.unmixing(k, panel, used), levels[k] if levels else None
-        key = panel_of[k], id(unmixed), gate and gate.model_dump_json(), repr(thresholds)
+        limit = (
+            scales.limit(k, used | set(unmixed.columns if unmixed else ()), chosen)
+            if spec.impossible == "drop"
+            else None
+        )
+        key = panel_of[k], id(unmixed), gate and gate.model_dump_json(), repr(thresholds), limit
         if distinct.setdefault(key, len(steps)) == len(steps):
             steps.append(
                 Steps(
                     columns=columns[k],
+                    limit=limit,
                     unmixing=unmixed,
                     gate=gate,
                     transforms=chosen,

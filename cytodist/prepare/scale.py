@@ -1,143 +1,174 @@
-"""Tell from the values whether a sample holds linear intensities, and of what kind of instrument.
+"""Tell from the values whether samples hold linear intensities, and which cofactor suits them.
 
-Keywords survive processing, so they only settle what the values leave open.
+Only quantiles and the columns' names count, so wild events, the order of rows and the file's format change nothing.
+The exceptions are keywords that say what a few values cannot: a log amplifier, or a mass cytometer's name.
 """
 
+import math
 import re
 from collections.abc import Sequence
 from statistics import median
 from typing import Literal
 
-from cytodist.readers.kinds import is_mass
+from cytodist.names import name_key, split_pulse
+from cytodist.readers.kinds import AUTOFLUORESCENCE, is_mass
 from cytodist.sample import Channel, Header, Profile
 
 SMALL = 16
 """No usual transform gives more: arcsinh(2^18 / 5) is 11.6."""
-DISPLAY_TOP = 4600
-"""Display scales end at 4,096, and overshoot a little."""
-DIM_TOP = 200
+DIM = 200
+DISPLAY_TOP = 4096
+WIDE = 300_000
+"""Past the 18 bits of a conventional cytometer."""
 FEW_EVENTS = 50
+MASS_COFACTOR, FLOW_COFACTOR, SPECTRAL_COFACTOR = 5.0, 150.0, 6000.0
+NARROW_NOISE = 8
+"""An instrument whose negative events spread less than this has a narrow range, on which dim tubes stay small."""
 
 Scale = Literal["linear", "small", "display", "open", "doubtful"]
 """`small` and `display` are transformed already. An `open` or `doubtful` sample follows the rest of
 its job; alone, an open one is taken as it is and a doubtful one is refused."""
-Family = Literal["mass", "spectral", "log-amplified", "digital"]
+Family = Literal["mass", "log-amplified", "spectral", "digital"]
 
 _MASS_INSTRUMENT = re.compile(r"cytof(?!l)|dvs|helios|fluidigm", re.IGNORECASE)
-_AUTOFLUORESCENCE = re.compile(r"AF([-.]\d+)?[-.]A")
-_SPECTRAL_INSTRUMENT = re.compile(r"aurora|northern ?lights|\bNL-|id7000|sp6800|sa3800|discover|mosaic", re.IGNORECASE)
 
 
-def reach(profile: Profile) -> float:
+def top_of(profile: Profile) -> float:
     """Return how far a channel's values go. Display scales keep long negative tails, so those do not count."""
-    return profile.highest if profile.highest > -profile.dim else -profile.dim
+    return max(profile.high, -profile.p25)
+
+
+def noise_of(profile: Profile) -> float:
+    """Return how far a channel's dimmest events spread from zero."""
+    return max(-profile.p02, profile.p25)
 
 
 def signals(header: Header) -> list[Channel]:
     """Return the channels whose values show the scale."""
-    for kinds in (("marker", "detector"), ("twin", "scatter", "unlabelled", "dna")):
+    for kinds in (("marker",), ("detector",), ("twin", "scatter", "unlabelled", "dna")):
         if found := [channel for channel in header.channels if channel.kind in kinds]:
             return found
     return header.channels
 
 
-def _named_mass(header: Header) -> bool:
-    return is_mass(tuple((c.name, c.marker) for c in signals(header))) or bool(
-        _MASS_INSTRUMENT.search(header.instrument or "")
-    )
+def _profiles(header: Header, with_scatter: bool = False) -> list[Profile]:
+    scatter = [channel for channel in header.channels if with_scatter and channel.kind == "scatter"]
+    return [channel.profile for channel in signals(header) + scatter]
 
 
-def _holds_ion_counts(header: Header) -> bool:
-    """Zero-inflated, with no negatives but the jitter that the software adds to zeros, and no detector's name."""
-    profiles = [signal.profile for signal in signals(header)]
+def sample_top(header: Header, with_scatter: bool = False) -> float:
+    return max(map(top_of, _profiles(header, with_scatter)))
+
+
+def cohort_top(headers: Sequence[Header], with_scatter: bool = False) -> float:
+    """Return how far the brightest tenth of the samples go."""
+    tops = sorted(sample_top(header, with_scatter) for header in headers)
+    return tops[math.ceil(0.9 * (len(tops) - 1))]
+
+
+def _is_mass(header: Header) -> bool:
+    """Tell ion counts by their metals, by the instrument, or by many zeros with no negatives but added jitter."""
+    channels, profiles = signals(header), _profiles(header)
+    if is_mass(tuple((c.name, c.marker) for c in channels)) or _MASS_INSTRUMENT.search(header.instrument or ""):
+        return True
+    has_optics = any(c.kind == "scatter" for c in header.channels) or any(split_pulse(c.name)[1] for c in channels)
     return (
-        not header.instrument
-        and all(p.lowest >= -1 and p.highest < 1e5 for p in profiles)
+        not has_optics
+        and not any(re.match(r"FL\d", channel.name) for channel in channels)
+        and all(p.low >= -1 and p.high < 1e5 for p in profiles)
         and median(p.share_not_positive for p in profiles) > 0.05
-        and median(p.dim for p in profiles) < 2
-        and not any(re.search(r"[-. ][AH]$|^FL\d", signal.name) for signal in signals(header))
+        and median(p.p25 for p in profiles) < 2
+        and sample_top(header) > DIM
     )
 
 
-def _looks_linear(profile: Profile, known: bool) -> bool:
-    """A long bright tail, or a population around zero: a transform would have taken both away."""
-    has_tail = profile.highest > 10 * max(profile.bright, -profile.dim, 1)
-    around_zero = profile.bottom < -SMALL and profile.share_not_positive > 0.15
-    return (known or reach(profile) > DIM_TOP) and (has_tail or around_zero)
-
-
-def scale_of(header: Header) -> Scale:
-    """Judge one sample by its values."""
-    channels = signals(header)
-    profiles = [channel.profile for channel in channels]
-    top, known = max(map(reach, profiles)), bool(header.instrument or header.spillover)
-    if any(channel.log_floor for channel in channels):
-        return "linear"
-    if top <= SMALL:
-        return "small" if header.events >= FEW_EVENTS or header.spillover else "open"
-    measured = [c.profile for c in header.channels if c.kind in ("marker", "scatter", "detector", "twin")] or profiles
-    channel_numbers = all(p.whole and p.lowest >= 0 and p.highest <= 4096 for p in measured)
-    if _named_mass(header):
-        return "display" if channel_numbers and median(p.dim for p in profiles) > SMALL else "linear"
-    if header.events >= DIM_TOP and max(max(p.top, -p.bottom) for p in profiles) <= SMALL and not known:
-        return "small" if top <= DIM_TOP else "doubtful"
-    if top > DISPLAY_TOP:
-        return "linear"
-    if header.events < FEW_EVENTS or (known and top <= DIM_TOP):
-        return "linear" if header.spillover or (known and header.events >= FEW_EVENTS) else "open"
-    votes = sum(_looks_linear(profile, known) for profile in profiles) / len(profiles)
-    if channel_numbers and (votes < 0.5 or top in (255, 1023, 4095)):
-        return "display" if top > DIM_TOP else "open"
-    if votes >= 0.5 or (votes >= 0.2 and known) or (top > DIM_TOP and _holds_ion_counts(header)):
-        return "linear"
-    if votes >= 0.2:
-        return "doubtful"
-    return "display" if top > DIM_TOP and median(p.dim for p in profiles) > SMALL else "open"
-
-
-def transformed_among_linear(header: Header, top: float, family: Family) -> set[int]:
-    """Return the fluorescence columns of a linear sample that have been transformed already.
-
-    Next to a `top` intensity in the thousands, detector noise alone passes 16. Ion counts have no such noise.
-    """
-    if header.events < FEW_EVENTS or top <= 2000 or family == "mass":
-        return set()
-    return {
-        column
-        for column, channel in enumerate(header.channels)
-        if reach(channel.profile) <= SMALL and channel.profile.lowest < channel.profile.highest
-        if not channel.profile.whole and not channel.log_floor
-    }
-
-
-def piled_floor(header: Header) -> float:
-    """Return the lowest value of a log amplifier, if a table's events span its four decades. Otherwise 0."""
-    profiles = [signal.profile for signal in signals(header)]
-    lowest, highest = min(p.lowest for p in profiles), max(p.highest for p in profiles)
-    fits = header.events >= FEW_EVENTS and highest <= 1.03e4 * lowest and not all(p.whole for p in profiles)
-    return next((floor for floor in (0.1, 1.0) if fits and 0.999 <= lowest / floor <= 1.03), 0.0)
+def amplifier_floor(header: Header) -> float | None:
+    """Return a log amplifier's lowest value: as declared, or where positive fractions span its four decades."""
+    if declared := [channel.log_floor for channel in signals(header) if channel.log_floor]:
+        return float(f"{max(declared):.1g}")
+    lowest = min(profile.low for profile in _profiles(header))
+    floor = 1.0 if lowest > 0.9 else 0.1
+    spans_decades = 0.9 * floor < lowest <= 10 * floor and SMALL < sample_top(header) <= 1.03e4 * floor
+    return floor if spans_decades and not all(profile.whole for profile in _profiles(header)) else None
 
 
 def family_of(header: Header) -> Family:
-    """Tell which kind of instrument a sample's linear channels come from."""
-    if _named_mass(header) or _holds_ion_counts(header):
+    """Tell which kind of instrument a sample's linear values come from."""
+    if _is_mass(header):
         return "mass"
-    if not header.instrument and piled_floor(header):
+    if amplifier_floor(header):
         return "log-amplified"
-    unmixed = any(_AUTOFLUORESCENCE.fullmatch(c.name) for c in header.channels if c.kind == "instrument")
-    return "spectral" if unmixed or _SPECTRAL_INSTRUMENT.search(header.instrument or "") else "digital"
+    others = (channel for channel in header.channels if channel.kind == "instrument")
+    return "spectral" if any(AUTOFLUORESCENCE.fullmatch(name_key(c.name)) for c in others) else "digital"
 
 
-def digital_cofactor(headers: Sequence[Header]) -> float:
-    """150 on the usual 18-bit range. On a much wider or narrower one, the spread of the negative events."""
-    profiles = [channel.profile for header in headers for channel in signals(header)]
-    spread = median(-p.bottom if p.bottom < 0 else p.dim for p in profiles)
-    top = max(map(reach, profiles))
-    wide = top > 600_000 and spread > 150
-    if wide and median(p.bottom for p in profiles) >= 0:  # Without negatives, the dim events may be bright ones.
-        spread = min(spread, top / 1000)
-    narrow = top < DISPLAY_TOP and 0 < spread < 3 and median(p.bright for p in profiles) < SMALL
-    if not (wide or narrow):
-        return 150.0
-    steps = [float(f"{digit}e{power}") for power in range(-1, 12) for digit in (1, 2, 5)]
-    return min(steps, key=lambda step: max(step / spread, spread / step))
+def scale_of(header: Header) -> Scale:
+    """Judge one sample. A transform brings the top down to 16, or to a display's 4,096, and lifts the dim events."""
+    profiles, top, family = _profiles(header), sample_top(header), family_of(header)
+    is_whole = all(profile.whole for profile in profiles)
+    if family == "log-amplified" or sample_top(header, with_scatter=is_whole and top > SMALL) > DISPLAY_TOP:
+        return "linear"
+    if header.events < FEW_EVENTS and not (family == "mass" and top > SMALL):
+        return "open" if not header.spillover else "small" if top <= SMALL else "linear"
+    if top <= SMALL:
+        return "small"
+    are_channel_numbers = is_whole and all(profile.low >= 0 for profile in profiles)
+    if family == "mass":
+        return "display" if are_channel_numbers and median(profile.p25 for profile in profiles) > SMALL else "linear"
+    if top <= DIM:
+        has_bright_tail = any(top_of(p) > max(SMALL, 20 * noise_of(p)) and not p.whole for p in profiles)
+        return "linear" if has_bright_tail or header.spillover else "open"
+    share_near_zero = sum(profile.p25 < top_of(profile) / 50 for profile in profiles) / len(profiles)
+    if are_channel_numbers or share_near_zero < 0.2:
+        return "display"
+    return "linear" if share_near_zero >= 0.5 or header.spillover else "doubtful"
+
+
+def _rounded(value: float) -> float:
+    """Return the nearest of 1, 2 and 5 times a power of ten."""
+    power = math.floor(math.log10(value))
+    steps = (float(f"{digit}e{power}") for digit in (1, 2, 5, 10))
+    return min(steps, key=lambda step: max(step / value, value / step))
+
+
+def has_negatives(headers: Sequence[Header]) -> bool:
+    """Tell whether values go below zero, which a log amplifier's cannot."""
+    return any(profile.low < 0 for header in headers for profile in _profiles(header))
+
+
+def flow_cofactor(headers: Sequence[Header]) -> float:
+    """Choose for linear flow cytometry, from the pooled cohort's range and the spread of its negative events.
+
+    Channels that hold a transform's small values are passed over, since they say nothing of the instrument.
+    """
+    every = [profile for header in headers for profile in _profiles(header)]
+    profiles = [profile for profile in every if top_of(profile) > SMALL] or every
+    noise, negatives = median(map(noise_of, profiles)), median(-profile.p02 for profile in profiles)
+    if 0 < noise < NARROW_NOISE:
+        return _rounded(median(map(noise_of, every)) or noise)
+    if negatives > SPECTRAL_COFACTOR:
+        return _rounded(negatives)
+    is_wide = cohort_top(headers, with_scatter=True) > WIDE
+    if negatives > (300 if is_wide else 1000) or any(family_of(header) == "spectral" for header in headers):
+        return SPECTRAL_COFACTOR
+    # Without negatives, the dim events may be bright ones, so the range caps them.
+    spread = min(noise, cohort_top(headers) / 1000) if negatives <= 0 and cohort_top(headers) > WIDE else 0
+    return _rounded(spread) if spread > 2 * FLOW_COFACTOR else FLOW_COFACTOR
+
+
+def transformed_among_linear(header: Header) -> set[int]:
+    """Return the columns of a linear sample that are too small to come from its instrument, and so are transformed."""
+    if header.events < FEW_EVENTS or sample_top(header) <= DIM or family_of(header) in ("mass", "log-amplified"):
+        return set()
+    small = {
+        column
+        for column, channel in enumerate(header.channels)
+        if top_of(channel.profile) <= SMALL and channel.profile.low < channel.profile.high and not channel.profile.whole
+    }
+    return small if small and flow_cofactor([header]) > 2 * NARROW_NOISE else set()
+
+
+def largest_possible(header: Header, used: Sequence[Profile], is_transformed: bool) -> float:
+    """Return the size past which a value of this sample is corrupt, or was extrapolated by a program."""
+    extent = max(1.0, *(max(profile.high, -profile.low) for profile in (*used, *_profiles(header, not is_transformed))))
+    return 8 * max(extent, SMALL) if is_transformed else 1e5 * extent

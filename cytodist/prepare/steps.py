@@ -11,6 +11,7 @@ from cytodist.errors import PreparationError
 from cytodist.jit import at, kernel
 from cytodist.prepare import transforms
 from cytodist.prepare.compensation import Unmixing
+from cytodist.prepare.double_compensation import is_compensated_already
 from cytodist.prepare.gates import BoundGate, GateFiles, Gating
 from cytodist.sample import Events
 from cytodist.specs.base import Spec
@@ -26,6 +27,8 @@ class Steps(Spec):
 
     columns: list[int | None]
     """None for a channel that the sample lacks."""
+    limit: float | None = None
+    """Events with a value of larger size are impossible."""
     unmixing: Unmixing | None = None
     gate: BoundGate | None = None
     transforms: list[Transform]
@@ -35,12 +38,20 @@ class Steps(Spec):
     depth: Rarefying | None = None
 
 
-class Prepared(NamedTuple):
-    cloud: Cloud
-    dropped: int
-    """Events with a missing or infinite value."""
+class Tally(NamedTuple):
+    """What preparation found in one sample. A summary keeps it as its array `counts`."""
+
     events: int
     """After gating, before any common depth."""
+    non_finite: int
+    impossible: int
+    matrices_skipped: int
+    """1 if its values showed that it was compensated already, and otherwise 0."""
+
+
+class Prepared(NamedTuple):
+    cloud: Cloud
+    tally: Tally
 
 
 @kernel
@@ -69,8 +80,13 @@ def _mixing(
         return np.array(outputs), None
     read = list(dict.fromkeys(outputs + spilled))
     places, matrix = [read.index(column) for column in spilled], np.eye(len(read))
-    matrix[np.ix_(places, places)] = np.linalg.inv(spillover)
+    matrix[np.ix_(places, places)] = _inverse(spillover)
     return np.array(read), matrix.take([read.index(column) for column in outputs], axis=1)
+
+
+@lru_cache(maxsize=16)
+def _inverse(spillover: tuple[tuple[float, ...], ...]) -> Floats:
+    return np.asarray(np.linalg.inv(spillover), np.float64)
 
 
 def transformed(points: Floats, chosen: list[Transform], out: Floats) -> Floats:
@@ -94,20 +110,26 @@ def _scale(linear: Floats, steps: Steps, points: Floats) -> None:
 
 
 def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> Prepared:
-    """Drop non-finite events, compensate, gate and scale, in blocks that stay in the processor's cache."""
+    """Drop non-finite and impossible events, compensate, gate and scale, in blocks that stay in the cache."""
     total, d = len(events.values), len(steps.columns)
     stand_in = next(column for column in steps.columns if column is not None)
     gated = steps.gate.columns if steps.gate else {}
     outputs = *(stand_in if column is None else column for column in steps.columns), *gated.values()
-    spilled, spillover = (steps.unmixing.columns, steps.unmixing.matrix) if steps.unmixing else ([], [])
-    read, mixing = _mixing(outputs, tuple(spilled), tuple(map(tuple, spillover)))
+    spilled = tuple(steps.unmixing.columns) if steps.unmixing else ()
+    spillover = tuple(map(tuple, steps.unmixing.matrix)) if steps.unmixing else ()
+    is_done = bool(spilled) and is_compensated_already(events.values, np.array(spilled), _inverse(spillover))
+    read, mixing = _mixing(outputs, () if is_done else spilled, spillover)
     gating = Gating(steps.gate, events, gate_files) if steps.gate else None
     points, weights, keys = np.empty((total, d)), np.ones(total), np.empty(total, np.uint64)
-    count = dropped = 0
+    count = non_finite = impossible = 0
     step = max(1, BLOCK_VALUES // len(read))
     for rows in (slice(start, start + step) for start in range(0, total, step)):
         raw, keep = _gather(events.values[rows], read)
-        dropped += len(keep) - int(np.count_nonzero(keep))
+        non_finite += len(keep) - int(np.count_nonzero(keep))
+        if steps.limit:
+            is_possible = (np.abs(raw) <= steps.limit).all(axis=1)
+            impossible += len(keep) - int(np.count_nonzero(is_possible))
+            keep &= is_possible
         linear = raw if mixing is None else raw @ mixing
         if gating:
             keep &= gating.inside(gating.bound.gate, rows, dict(zip(gated, linear.T[d:], strict=True)))
@@ -122,10 +144,11 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
             weights[into] = events.weights[rows][kept]
         count = into.stop
     if not count:
-        cause = "the gate" if gating and dropped < total else "dropping those with missing values"
+        cause = "the gate" if gating and non_finite < total else "dropping those with missing values"
         raise PreparationError(f"'{name}' has no events left after {cause}. Leave it out of the job.")
     if None in steps.columns:
         points[:count, [column is None for column in steps.columns]] = np.nan
     cloud = Cloud(points[:count], weights[:count], keys[:count])
     size = int(cloud.weights.sum()) if events.weights is not None and cloud.counts_events else count
-    return Prepared(at_depth(cloud, steps.depth) if steps.depth else cloud, dropped, size)
+    tally = Tally(size, non_finite, impossible, matrices_skipped=1 if is_done else 0)
+    return Prepared(at_depth(cloud, steps.depth) if steps.depth else cloud, tally)

@@ -48,19 +48,11 @@ class Scales:
 
     @cached_property
     def transformed_columns(self) -> list[set[int]]:
-        return list(map(scale.transformed_among_linear, self.headers, self._tops, self.families))
-
-    @cached_property
-    def _tops(self) -> list[float]:
-        return [max(scale.reach(channel.profile) for channel in scale.signals(header)) for header in self.headers]
+        return list(map(scale.transformed_among_linear, self.headers))
 
     @cached_property
     def families(self) -> list[scale.Family]:
         return [scale.family_of(header) for header in self.headers]
-
-    @cached_property
-    def _digital_cofactor(self) -> float:
-        return scale.digital_cofactor(self.headers)
 
     def named(self, *scales: scale.Scale) -> list[str]:
         return [name for name, found in zip(self.names, self.each, strict=True) if found in scales]
@@ -69,9 +61,8 @@ class Scales:
     def is_linear(self) -> bool:
         """Whether the job holds linear intensities. Refuses a job that is mixed or in doubt."""
         linear, small, display = self.named("linear"), self.named("small"), self.named("display")
-        instruments = {header.instrument for header in self.headers}
-        if linear and max(self._tops) < 2000 and len(instruments - {None}) == len(instruments) == 1:
-            small = small if "mass" in self.families else []  # Dim tubes of a narrow-range instrument.
+        if linear and small and "mass" not in self.families and self._usual_cofactor < scale.NARROW_NOISE:
+            small = []  # Dim tubes of a narrow-range instrument.
         if linear and (small or display):
             raise PreparationError(
                 f"The samples are on different scales: {quoted(linear, 3)} hold linear intensities, but "
@@ -95,37 +86,48 @@ class Scales:
     def _channel_is_linear(self, label: str, columns: Sequence[int | None]) -> bool:
         present = self._channels(columns)
         if not self.is_linear:  # Scatter often stays linear in a file whose markers were transformed.
-            return all(c.kind != "marker" and c.profile.highest > scale.DISPLAY_TOP for _, _, c in present)
+            return all(c.kind != "marker" and c.profile.high > scale.DISPLAY_TOP for _, _, c in present)
         done = [self.names[k] for k, column, _ in present if column in self.transformed_columns[k]]
         if done and len(done) < len(present):
             raise PreparationError(f"'{label}' is transformed already in {quoted(done, 3)} but not in all. {SETTLE}")
         return not done
 
-    def _cofactor(self, label: str, columns: Sequence[int | None]) -> float:
-        present = self._channels(columns)
-        families: dict[scale.Family, tuple[int, Channel]] = {}
-        for k, _, channel in [found for found in present if self.each[found[0]] == "linear"] or present:
-            family = "log-amplified" if channel.log_floor else self.families[k]
-            if family not in families or self.headers[k].instrument or channel.log_floor:
-                families[family] = k, channel
-        guessed = [
-            f for f, (k, channel) in families.items() if not self.headers[k].instrument and not channel.log_floor
-        ]
-        if "digital" in guessed and "mass" not in families and len(families) > 1:
-            del families["digital"]  # A table that shows no sign of its instrument follows those that do.
-        if len(families) > 1:
-            kinds = " and ".join(f"{family} ('{self.names[k]}')" for family, (k, _) in families.items())
-            raise PreparationError(f"'{label}' comes from different kinds of instrument: {kinds}. {SETTLE}")
-        [(family, (k, channel))] = families.items()
-        if family == "log-amplified":
-            floors = [c.log_floor for _, _, c in present if c.log_floor] or [scale.piled_floor(self.headers[k])]
+    @cached_property
+    def _usual_cofactor(self) -> float:
+        """The cofactor of the job's linear samples. Those with no sign of their instrument follow the others."""
+        judged = [k for k, found in enumerate(self.each) if found == "linear"] or range(len(self.headers))
+        families = {self.families[k]: k for k in judged}
+        floors = [floor for k in judged if (floor := scale.amplifier_floor(self.headers[k]))]
+        rest = [self.headers[k] for k in judged if self.families[k] in ("digital", "spectral")]
+        flow = scale.flow_cofactor(rest) if rest else None
+        clashes = "mass" in families or (floors and flow and flow > scale.NARROW_NOISE and scale.has_negatives(rest))
+        if len(families) > 1 and clashes:
+            kinds = " and ".join(f"{family} ('{self.names[k]}')" for family, k in families.items())
+            raise PreparationError(f"The samples come from different kinds of instrument: {kinds}. {SETTLE}")
+        if "mass" in families:
+            return scale.MASS_COFACTOR
+        return max(floors) if floors and (not flow or not scale.has_negatives(rest)) else flow or scale.FLOW_COFACTOR
+
+    def _cofactor(self, columns: Sequence[int | None]) -> float:
+        """In a file that declares its log amplifiers, the channels without one are linear on another range."""
+        present, usual = self._channels(columns), self._usual_cofactor
+        if floors := [channel.log_floor for _, _, channel in present if channel.log_floor]:
             return float(f"{max(floors):.1g}")
-        return {"mass": 5.0, "spectral": 6000.0}.get(family) or self._digital_cofactor
+        is_beside_log = all(any(other.log_floor for other in self.headers[k].channels) for k, _, _ in present)
+        return scale.FLOW_COFACTOR if is_beside_log else usual
+
+    def limit(self, k: int, used: set[int], chosen: Sequence[Transform]) -> float | None:
+        """Return the size past which a sample's values are impossible, or None if it has no such value."""
+        header, stays = self.headers[k], all(transform == "none" for transform in chosen)
+        profiles = [header.channels[column].profile for column in used]
+        largest = scale.largest_possible(header, profiles, is_transformed=stays and self.each[k] == "small")
+        return largest if any(max(profile.highest, -profile.lowest) > largest for profile in profiles) else None
 
     def _logicle(self, asked: Logicle, columns: Sequence[int | None]) -> Logicle:
         """Put the top of the scale above the job's values, and fit the linear part to its negatives."""
-        top = 2.0 ** max(18, round(math.log2(min(max(*self._tops, 1), 1e14)))) if asked.t == "auto" else asked.t
-        negative = -min(channel.profile.bottom for _, _, channel in self._channels(columns))
+        bits = math.ceil(math.log2(min(max(scale.cohort_top(self.headers), 2**18), 1e14)))
+        top = 2.0**bits if asked.t == "auto" else asked.t
+        negative = -min(channel.profile.p02 for _, _, channel in self._channels(columns))
         width = (asked.m - math.log10(top / negative)) / 2 if negative > 0 else 0.0
         width = min(round(max(width, 0.0), 2), (asked.m - asked.a) / 2) if asked.w == "auto" else asked.w
         return asked.model_copy(update={"t": top, "w": width})
@@ -135,7 +137,7 @@ class Scales:
         if asked == "auto":
             asked = Arcsinh() if self._channel_is_linear(label, columns) else "none"
         if isinstance(asked, Arcsinh) and asked.cofactor == "auto":
-            return Arcsinh(cofactor=self._cofactor(label, columns))
+            return Arcsinh(cofactor=self._cofactor(columns))
         return self._logicle(asked, columns) if isinstance(asked, Logicle) else asked
 
 

@@ -1,6 +1,5 @@
 """What every reader gives: a header to complete, and events in blocks of bounded size."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -8,14 +7,13 @@ import numpy as np
 
 from cytodist.arrays import Array, Floats, Ints
 from cytodist.errors import ReadError
-from cytodist.jit import at, kernel
 from cytodist.limits import LARGEST_VALUE, Limits
-from cytodist.names import metal
+from cytodist.names import distinct_names, split_heading
 from cytodist.notices import Notice
-from cytodist.readers.kinds import kinds_of
-from cytodist.sample import Channel, Header, Profile
-
-PROFILED_EVENTS = 1024
+from cytodist.readers.bookkeeping import COMPARED_ROWS, bookkeeping_kinds
+from cytodist.readers.kinds import Column, Declared, kinds_of
+from cytodist.readers.profile import Profiler
+from cytodist.sample import Channel, Header
 
 
 @dataclass
@@ -28,14 +26,13 @@ class Draft:
     """Set where the file names its samples."""
     weights: Floats | None = None
     labels: Ints | None = None
+    declared: list[Declared] | None = None
+    """What the file's keywords say of each channel."""
 
 
 def named_channel(heading: str) -> Channel:
-    """Split headings such as `Comp-PE-A :: Perforin` and `CD19|Nd142` into channel and marker."""
-    name, marker = [*re.split(r"\s*::\s*|\|", heading, maxsplit=1), ""][:2]
-    if metal(marker) and not metal(name):
-        name, marker = marker, name
-    return Channel(name=name or heading, marker=marker or None)
+    """Return the channel of a table's column."""
+    return Channel(*split_heading(heading))
 
 
 def check_shape(events: int, channels: int, limits: Limits) -> None:
@@ -56,80 +53,50 @@ def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
     return np.ascontiguousarray(weights, np.float64)
 
 
-@kernel
-def _tally(block: Array, weights: Floats, totals: Floats) -> None:
-    """Add a block to each column's weighted sum, finite weight, minimum and maximum.
-
-    Sixteen rows are taken as one, so that the inner loop is long enough for SIMD on few channels.
-    """
-    d, values = block.shape[1], block.reshape(-1)
-    width = d if len(weights) else 16 * d
-    sums, masses, lows, highs = np.zeros(width), np.zeros(width), np.full(width, np.inf), np.full(width, -np.inf)
-    for start in range(0, len(values), width):
-        weight = weights[start // d] if len(weights) else 1.0
-        for k in range(min(width, len(values) - start)):
-            value = np.float64(values[at(start + k)])
-            finite = abs(value) < np.inf
-            sums[k] += value * weight if finite else 0.0
-            masses[k] += weight if finite else 0.0
-            lows[k] = value if finite & (value < lows[k]) else lows[k]
-            highs[k] = value if finite & (value > highs[k]) else highs[k]
-    for k in range(width):
-        c = k % d
-        totals[0, c], totals[1, c] = totals[0, c] + sums[k], totals[1, c] + masses[k]
-        totals[2, c], totals[3, c] = min(totals[2, c], lows[k]), max(totals[3, c], highs[k])
+def _name_channels_apart(header: Header) -> None:
+    """Put (2), (3) and so on after a name that repeats, in the spillover matrix too, so that each can be chosen."""
+    names = [channel.name for channel in header.channels]
+    if len(set(names)) < len(names):
+        for channel, name in zip(header.channels, distinct_names(names), strict=True):
+            channel.name = name
+        if header.spillover:
+            header.spillover = header.spillover.model_copy(
+                update={"channels": distinct_names(header.spillover.channels)}
+            )
 
 
-@kernel
-def _spread(ordered: Array) -> Floats:
-    """From each sorted row: four quantiles, whether all are whole, and the shares at or below 0 and at the top."""
-    found = np.zeros((len(ordered), 7))
-    for c in range(len(ordered)):
-        row = ordered[c][np.searchsorted(ordered[c], -np.inf, side="right") : np.searchsorted(ordered[c], np.inf)]
-        if len(row):
-            for k, share in enumerate((0.02, 0.25, 0.75, 0.995)):
-                found[c, k] = row[int(share * (len(row) - 1) + 0.5)]
-            found[c, 4] = (row == np.floor(row)).all()
-            found[c, 5] = np.searchsorted(row, 0, side="right") / len(row)
-            found[c, 6] = 1 - np.searchsorted(row, row[-1]) / len(row)
-    return found
-
-
-def _describe(channel: Channel, totals: list[float], spread: list[float]) -> None:
-    total, mass, lowest, highest = totals
-    bottom, dim, bright, top, whole, *shares = spread
-    if mass > 0:
-        if max(highest, -lowest) > LARGEST_VALUE:
-            raise ReadError(f"Channel '{channel.name}' has values past the limit of {LARGEST_VALUE:g}.")
-        channel.mean = total / mass
-        channel.profile = Profile(lowest, highest, bottom, dim, bright, top, bool(whole), *shares)
-
-
-def _stride(events: int) -> int:
-    """Return the step between profiled events: a quarter of them are, but no fewer than 256 and no more than 1,024."""
-    return max(min(4, events // 256), -(-events // PROFILED_EVENTS), 1)
+def _set_kinds(draft: Draft, rows: Array) -> None:
+    """Judge each channel that the reader has not, by its name and keywords and then by its values."""
+    channels = draft.header.channels
+    declared = draft.declared or [Declared()] * len(channels)
+    columns = (
+        Column(c.name, c.marker, c.log_floor is not None, own) for c, own in zip(channels, declared, strict=True)
+    )
+    for channel, kind in zip(channels, kinds_of(tuple(columns)), strict=True):
+        channel.kind = kind if channel.kind == "marker" else channel.kind
+    for column, kind in bookkeeping_kinds(channels, draft.header.events, rows).items():
+        channels[column].kind = channels[column].kind if declared[column].type else kind
 
 
 def complete(draft: Draft, keep: Callable[[Array], object]) -> Header:
     """Pass each block to `keep`, and fill in the channels' kinds, means and profiles on the way."""
-    header, channels = draft.header, draft.header.channels
-    totals = np.array([0, 0, np.inf, -np.inf])[:, None].repeat(len(channels), axis=1)
+    header, profiler = draft.header, Profiler(len(draft.header.channels))
     weights = np.empty(0) if draft.weights is None else draft.weights / draft.weights.max()
-    stride, start, picked = _stride(header.events), 0, []
+    stride, start, rows = max(1, header.events // COMPARED_ROWS), 0, []
     for block in draft.blocks:
         block.flags.writeable = False
         keep(block)
-        _tally(block, weights[start : start + len(block)], totals)
-        picked.append(block[-start % stride :: stride].T.copy())
+        profiler.add(block, weights[start : start + len(block)])
+        rows.append(block[-start % stride :: stride].copy())
         start += len(block)
-    ordered = picked[0] if len(picked) == 1 else np.concatenate(picked, axis=1)
-    ordered.sort()
-    kinds = kinds_of(tuple((c.name, c.marker, c.log_floor is not None) for c in channels))
-    for channel, kind, own, spread in zip(channels, kinds, totals.T.tolist(), _spread(ordered).tolist(), strict=True):
-        channel.kind = kind if channel.kind == "marker" else channel.kind
-        _describe(channel, own, spread)
+    for channel, mean, profile in zip(header.channels, profiler.means(), profiler.profiles(), strict=True):
+        if max(profile.highest, -profile.lowest) > LARGEST_VALUE:
+            raise ReadError(f"Channel '{channel.name}' has values past the limit of {LARGEST_VALUE:g}.")
+        channel.mean, channel.profile = mean, profile
+    _name_channels_apart(header)
+    _set_kinds(draft, np.concatenate(rows))
     header.weighted = draft.weights is not None
-    if draft.weights is None and totals[1].min() < header.events:
+    if profiler.has_non_finite:
         message = "Some events have a missing or infinite value. Jobs drop those where they use that channel."
         header.warnings.append(Notice(code="non_finite_events", message=message))
     return header

@@ -11,30 +11,40 @@ from cytodist.limits import Limits
 from cytodist.names import name_key
 from cytodist.notices import Notice
 from cytodist.readers.draft import Draft, check_shape
-from cytodist.readers.fcs_data import Parameter, blocks, byte_order, parameter
+from cytodist.readers.fcs_data import GAIN_APPLIED, Parameter, blocks, byte_order, parameter
 from cytodist.readers.fcs_text import Keywords
+from cytodist.readers.kinds import Declared
 from cytodist.sample import Channel, Header
 
 SIGNATURE = re.compile(rb"FCS\d\.\d")
+_COULTER = re.compile(r"navios|gallios|cytomics|fc ?500|epics|aquios", re.IGNORECASE)
 HEADER_BYTES = 58
 MOST_TEXT_BYTES = 32 * 2**20
+DECLARING = ("TYPE", "FEATURE", "DET")
+"""The keywords that make up a column's `Declared`."""
 Span = tuple[int, int]
 """A segment's first and last byte, counted from the start of its data set."""
 
 
 @cache
 def _keys(number: int) -> tuple[str, ...]:
-    return "$DATATYPE", *(f"$P{number}{suffix}" for suffix in ("DATATYPE", *"NSBREGV"))
+    return (
+        "$DATATYPE",
+        GAIN_APPLIED,
+        *(f"$P{number}{suffix}" for suffix in (*"NSBREGV", *DECLARING, "DATATYPE", "ANALYTE")),
+    )
 
 
 @lru_cache(maxsize=1024)
-def _column(number: int, *values: str | None) -> tuple[Parameter, tuple[Any, ...]]:
-    """Return how a column is stored, and its channel's fields. The files of an experiment share these."""
+def _column(number: int, *values: str | None) -> tuple[Parameter, tuple[Any, ...], Declared]:
+    """Return how a column is stored, its channel's fields and its declared type. An experiment's files share these."""
     keywords = Keywords({key: value for key, value in zip(_keys(number), values, strict=True) if value is not None})
     marker, voltage = keywords.text(f"$P{number}S"), keywords.number(f"$P{number}V")
     name = keywords.text(f"$P{number}N") or marker or f"P{number}"
-    stored = parameter(keywords, number, name_key(name) in ("time", "hdr t"))
-    return stored, (name, marker, "marker", None, voltage, stored.amplifier[1] if stored.amplifier else None)
+    marker = keywords.text(f"$P{number}ANALYTE") or marker
+    declared = Declared(*(name_key(keywords.get(f"$P{number}{suffix}", "")) for suffix in DECLARING))
+    stored = parameter(keywords, number, declared.type == "time" or name_key(name) in ("time", "hdr t"))
+    return stored, (name, marker, "marker", None, voltage, stored.amplifier[1] if stored.amplifier else None), declared
 
 
 class _DataSet:
@@ -44,6 +54,7 @@ class _DataSet:
         self.file, self.base = file, base
         self.size = file.seek(0, io.SEEK_END) - base
         header = self._bytes((0, HEADER_BYTES - 1))
+        self.version = header[:6]
         fields = [header[at : at + 8].strip() for at in range(10, 42, 8)]
         offsets = [int(field) if field.isdigit() else 0 for field in fields]
         self.text, self.header_data = (offsets[0], offsets[1]), (offsets[2], offsets[3])
@@ -101,9 +112,9 @@ class _DataSet:
             raise ReadError("It holds histograms, not events ($MODE is not L). Export it in list mode.")
         check_shape(1, keywords.whole("$PAR"), limits)
         columns = [_column(n, *map(keywords.get, _keys(n))) for n in range(1, keywords.whole("$PAR") + 1)]
-        parameters = [stored for stored, _ in columns]
+        parameters = [stored for stored, _, _ in columns]
         start, events, unread = self.locate(sum(p.size for p in parameters))
-        channels = [Channel(*fields) for _, fields in columns]
+        channels = [Channel(*fields) for _, fields, _ in columns]
         header = Header(
             events=events,
             channels=channels,
@@ -113,11 +124,23 @@ class _DataSet:
             original_file=keywords.text("$FIL"),
             time_step=keywords.number("$TIMESTEP") or 1,
         )
+        if not header.spillover and (keyword := keywords.other_matrix()):
+            header.unused_matrix = keyword
+            message = (
+                f"Its compensation values in {keyword} are not applied, since the instrument may have applied them."
+            )
+            header.warnings.append(Notice(code="matrix_not_applied", message=message))
         if unread > 0:
             message = f"DATA has room for {unread:,} more events than the {events:,} that $TOT declares and were read."
             header.warnings.append(Notice(code="spare_data", message=message))
         order = "<" if all(p.type == "A" or p.size == 1 for p in parameters) else byte_order(keywords)
-        return Draft(header, blocks(self.file, self.base + start, events, parameters, order))
+        declared = [own for _, _, own in columns]
+        return Draft(header, blocks(self.file, self.base + start, events, parameters, order), declared=declared)
+
+    def repeats(self, earlier: "_DataSet") -> bool:
+        """Tell whether this is the second half of a Coulter LMD file: the same events, raw and without their labels."""
+        is_coulter = earlier.version < self.version or _COULTER.search(earlier.keywords.get("$CYT", "")) is not None
+        return earlier.base == 0 and is_coulter and self.keywords.number("$TOT") == earlier.keywords.number("$TOT")
 
     def following(self) -> "_DataSet | None":
         """Return the next data set. Programs that rewrite a file leave stale pointers, which lead to none."""
@@ -142,4 +165,4 @@ def read_fcs(file: BinaryIO, limits: Limits) -> Iterator[Draft]:
             check_shape(draft.header.events, len(draft.header.channels), limits)
             found += 1
             yield draft
-        data_set = following
+        data_set = following.following() if following and following.repeats(data_set) else following

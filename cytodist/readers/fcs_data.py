@@ -11,6 +11,8 @@ from cytodist.errors import ReadError
 from cytodist.readers.fcs_text import Keywords
 
 BLOCK_BYTES = 16 * 2**20
+GAIN_APPLIED = "FLOWCORE_FCSPNGTRANSFORM"
+"""flowCore writes this keyword when it has divided by $PnG, and leaves $PnG in place."""
 SIZES = {"F": (4,), "D": (8,), "I": range(1, 9), "A": range(1, 33)}
 
 
@@ -41,7 +43,7 @@ def parameter(keywords: Keywords, number: int, is_time: bool) -> Parameter:
     span = keywords.number(f"$P{number}R") or 0.0
     if amplifier and span <= 1:
         raise ReadError(f"Its log-amplified parameter {number} has no range ($P{number}R).")
-    gain = keywords.number(f"$P{number}G") or 1.0
+    gain = 1.0 if GAIN_APPLIED in keywords else keywords.number(f"$P{number}G") or 1.0
     linear_gain = gain if gain > 0 and not amplifier and not is_time else 1.0
     return Parameter(kind, size, span if span > 1 else math.inf, amplifier, linear_gain)
 

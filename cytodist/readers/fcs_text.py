@@ -61,6 +61,15 @@ class Keywords(dict[str, str]):
         text = next(filter(None, map(self.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "0")
         return _spillover(_decoded(text), tuple(names))
 
+    def other_matrix(self) -> str | None:
+        """Return the keyword of a compensation matrix in an older form, if it has one that does something."""
+        count, *values = _numbers(self.get("$COMP", "0").split(",")) or [0]
+        if count > 1 and len(values) == count**2 and any(values[k] for k in range(len(values)) if k % (count + 1)):
+            return "$COMP"
+        if "$DFC1TO2" in self and any(self.number(key) for key in self if key.startswith("$DFC")):
+            return "$DFCiTOj"
+        return None
+
 
 def _rejoined(tokens: list[str], delimiter: str) -> Iterator[str]:
     at = 0

@@ -65,6 +65,12 @@ class MatrixTable(Spec):
     table: str = Field(max_length=2**24)
 
 
+class PanelTable(Spec):
+    """The text of a CSV or TSV file with the columns channel, marker and, optionally, kind."""
+
+    table: str = Field(max_length=2**20)
+
+
 class Range(Spec):
     """min <= value < max, in the file's units after compensation."""
 
@@ -140,8 +146,16 @@ class Standardizing(Spec):
 class Prepare(Spec):
     """Steps run in this order: compensate, gate, then either threshold, or transform and standardise."""
 
-    channels: list[Name] | None = Field(None, min_length=1, max_length=1024)
+    channels: list[Name] | None = Field(
+        None, min_length=1, max_length=1024, description="Names or markers. In one, * stands for any text."
+    )
     aliases: dict[Name, Name] = {}
+    panel: PanelTable | None = Field(None, exclude_if=lambda panel: panel is None)
+    impossible: Literal["drop", "keep"] = Field(
+        "drop",
+        description="What to do with events whose values no instrument could have given",
+        exclude_if=lambda choice: choice == "drop",
+    )
     compensation: Literal["auto", "none", "file"] | Matrix | MatrixTable = "auto"
     gate: Gate | None = None
     transform: Transform | Auto | dict[Name, Transform | Auto] = "auto"

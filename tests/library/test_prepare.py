@@ -124,7 +124,7 @@ def test_cofactors_follow_the_instrument_and_a_table_follows_its_file(tmp_path, 
         (linear, ["PE-A", "APC-A", "FITC-A"], "CytoFLEX S", 150),
         (counts, ["Nd142Di", "Yb176Di", "Er170Di"], "", 5),
         (counts, ["CD3", "CD4", "CD8"], "DVSSCIENCES-CYTOF", 5),
-        (linear * 30, ["PE-A", "APC-A", "FITC-A"], "NovoCyte", 5000),
+        (linear * 30, ["PE-A", "APC-A", "FITC-A"], "NovoCyte", 6000),
         (amplified, ["FL1-H", "FL2-H", "FL3-H"], "", 1),
     ]
     for values, names, instrument, cofactor in cases:

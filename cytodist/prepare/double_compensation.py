@@ -1,0 +1,63 @@
+"""Tell from its events whether a sample has been compensated already, although nothing in the file says so.
+
+In raw data a detector reads at least what the other dyes spill into it. In compensated data that is gone: the events
+that are bright in another dye read about zero, and taking the spill off again would push them far below it.
+"""
+
+import numpy as np
+
+from cytodist.arrays import Array, Floats, Ints
+from cytodist.jit import at, kernel
+
+JUDGED_EVENTS = 1024
+FEWEST_BRIGHT = 20
+CLEAR_OF_NOISE = 2
+"""An event tells only if its expected spill is this many times the reach of the detector's negative values."""
+MISSING_SPILL, PRESENT_SPILL = 0.3, (0.7, 1.3)
+"""A reading is evidence for one side or the other at these shares of the expected spill."""
+TELLING_SHARE = 0.2
+
+
+@kernel
+def _picked(values: Array, columns: Ints, share: float) -> Floats:
+    """Return about that share of the events, chosen by their own values so that the order of rows cannot matter."""
+    rows, count = np.empty(len(values), np.int64), 0
+    first, last = at(columns[0]), at(columns[-1])
+    for i in range(len(values)):
+        mixed = np.float64(values[i, first]) * 1234.5678 + np.float64(values[i, last]) * 8765.4321
+        rows[at(count)] = i
+        count += 1 if mixed - np.floor(mixed) < share else 0
+    picked = np.empty((len(columns), count))
+    for k in range(count):
+        for c in range(len(columns)):
+            picked[c, k] = values[at(rows[k]), at(columns[c])]
+    return picked
+
+
+@kernel
+def _votes(readings: Floats, spills: Floats) -> tuple[int, int]:
+    """Count the detectors whose readings lack the spill that the matrix expects, and those that show it."""
+    lacking = showing = 0
+    for c in range(len(readings)):
+        noise = max(-np.sort(readings[c])[len(readings[c]) // 50], 0.0)
+        bright = missing = present = 0
+        for k in range(readings.shape[1]):
+            if spills[c, k] > CLEAR_OF_NOISE * noise:
+                share = readings[c, k] / spills[c, k]
+                bright += 1
+                missing += 1 if share < MISSING_SPILL else 0
+                present += 1 if PRESENT_SPILL[0] < share < PRESENT_SPILL[1] else 0
+        if bright >= FEWEST_BRIGHT and max(missing, present) > TELLING_SHARE * bright:
+            lacking += 1 if missing > present else 0
+            showing += 0 if missing > present else 1
+    return lacking, showing
+
+
+def is_compensated_already(values: Array, columns: Ints, inverse: Floats) -> bool:
+    """Tell whether clearly more detectors lack their spill than show it. `inverse` would compensate `columns`."""
+    readings = _picked(values, columns, JUDGED_EVENTS / len(values))
+    readings = np.ascontiguousarray(readings[:, np.isfinite(readings).all(axis=0)])
+    if readings.shape[1] < FEWEST_BRIGHT:
+        return False
+    lacking, showing = _votes(readings, readings - inverse.T @ readings)
+    return lacking > 2 * showing

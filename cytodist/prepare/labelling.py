@@ -1,0 +1,57 @@
+"""Put a request's panel onto the samples' channels, in place of what their files say."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cytodist.errors import PreparationError
+from cytodist.names import metal_tag, name_key, split_pulse
+from cytodist.notices import quoted
+from cytodist.readers.files import reading
+from cytodist.readers.kinds import Column, kinds_of
+from cytodist.sample import Channel, Header, Kind
+from cytodist.specs.prepare import PanelTable
+
+KINDS_OF_SIGNALS: tuple[Kind, ...] = ("marker", "detector", "unlabelled", "dna", "viability", "barcode", "bead")
+
+
+def _key(name: str) -> str:
+    """Let `Nd142`, `142Nd` and `Nd142Di` agree."""
+    return metal_tag(name) or name_key(name)
+
+
+class Labelling:
+    """A panel names the markers. A signal that it leaves out or leaves blank is unlabelled, and so not compared."""
+
+    def __init__(self, panel: PanelTable) -> None:
+        from cytodist.readers.panel import read_panel  # Polars is slow to import.
+
+        with reading("prepare.panel.table"):
+            self.rows = {_key(row.channel): row for row in read_panel(panel.table.encode(errors="replace"))}
+        self.used: set[str] = set()
+
+    def _labelled(self, channel: Channel) -> Channel:
+        """A row may name a detector without its pulse, and then stands for the measurement that is in use."""
+        is_signal = channel.kind in KINDS_OF_SIGNALS
+        keys = [_key(channel.name), *([split_pulse(channel.name)[0]] if is_signal else [])]
+        if not (key := next((key for key in keys if key in self.rows), None)):
+            return replace(channel, kind="unlabelled") if channel.kind == "marker" else channel
+        self.used.add(key)
+        row = self.rows[key]
+        if row.kind or not row.marker:
+            return replace(channel, marker=row.marker, kind=row.kind or ("unlabelled" if is_signal else channel.kind))
+        # Beside a known marker, the name and label decide as they would in a file: FSC-A stays scatter, and DNA1 DNA.
+        beside = Column("Nd142Di" if metal_tag(channel.name) else "FITC-A", "CD3", False)
+        [kind, _] = kinds_of((Column(channel.name, row.marker, False), beside))
+        return replace(channel, marker=row.marker, kind="marker" if kind == "twin" else kind)
+
+    def apply(self, headers: Sequence[Header]) -> list[Header]:
+        """Return the headers with the panel's markers and kinds. Refuse a marker on a channel that no sample has."""
+        found = [
+            header.model_copy(update={"channels": list(map(self._labelled, header.channels))}) for header in headers
+        ]
+        if unknown := [row.channel for key, row in self.rows.items() if row.marker and key not in self.used]:
+            raise PreparationError(
+                f"prepare.panel names {quoted(unknown, 30)}, which no sample has. The first sample has "
+                f"{quoted((channel.name for channel in headers[0].channels), 60)}."
+            )
+        return found
