@@ -182,7 +182,7 @@ def analyses(seed):
             lambda m, _: pcoa(DistanceMatrix(m)),
         ),
         "PERMANOVA; scikit-bio": (
-            lambda m, g: Permanova(m, design_of(g), 999, 0).position(),
+            lambda m, g: Permanova(m, design_of(g), 999, 0).p_value(),
             lambda m, g: permanova(DistanceMatrix(m), g),
         ),
         "Clustering with Newick; scikit-bio": (

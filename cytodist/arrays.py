@@ -15,3 +15,8 @@ Mask = NDArray[np.bool_]
 def sums_by(groups: Ints, weights: Floats, count: int = 0) -> Floats:
     """Add up the weights of each group, for at least `count` groups."""
     return np.bincount(groups, weights, count).astype(np.float64, copy=False)
+
+
+def indicators(labels: Ints) -> Floats:
+    """Return a column of 0s and 1s for each label."""
+    return np.equal.outer(labels, np.arange(labels.max() + 1)).astype(np.float64)

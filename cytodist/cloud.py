@@ -94,17 +94,19 @@ def thin(cloud: Cloud, count: int, rng: np.random.Generator) -> tuple[Cloud, Clo
 class Rarefying(NamedTuple):
     depth: int
     seed: int
-    is_independent: bool
-    """Whether each sample gets random numbers of its own. Samples with few distinct events otherwise make the same
-    chance picks, which does no harm to their diversities but puts them too close together."""
+    is_for_distances: bool
+    """Distances need true counting noise. So each sample gets random numbers of its own, or those with few distinct
+    events would make the same picks, and one whose weights are shares is kept whole, since it has no events to pick."""
 
 
 def at_depth(cloud: Cloud, rarefying: Rarefying) -> Cloud:
     """Rarefy a sample to a number of events. One that has fewer is kept whole."""
-    depth, seed, is_independent = rarefying
+    depth, seed, is_for_distances = rarefying
     content = int((cloud.keys * np.ceil(cloud.weights % 2**32).astype(np.uint64)).sum())
-    rng = np.random.default_rng([seed, content] if is_independent else seed)
+    rng = np.random.default_rng([seed, content] if is_for_distances else seed)
     if not cloud.counts_events:
+        if is_for_distances:
+            return cloud
         order = _shuffled(cloud, 0)
         return cloud.reweighted(order, rng.multinomial(depth, cloud.shares[order]))
     return thin(cloud, depth, rng)[0] if cloud.weights.sum() > depth else cloud

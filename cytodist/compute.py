@@ -4,7 +4,7 @@ Keyword arguments are the fields of that endpoint's request, as dictionaries or 
 `threads` (default: one for each core) and `progress`, a function of tasks done and tasks in all.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -103,14 +103,14 @@ def rebuild_reference(reference: Library, samples: Samples, **fields: Any) -> Li
 
 def _distances_session(result: Result, library: Library | None = None) -> Session:
     if not isinstance(result, Result) or "matrix" not in result:
-        raise InputError("This needs a result of distances.")
+        raise InputError("Without a server, a distances job is given as the result that `distances` returned.")
     session = Session(library)
     session.source = result
     return session
 
 
 def analyse(
-    result: Result, samples: Sequence[Sample | Metadata] | Mapping[str, Metadata] = (), **fields: Any
+    result: Result, samples: Iterable[Sample | Metadata] | Mapping[str, Metadata] = (), **fields: Any
 ) -> Result:
     """Ordinate, cluster and test a result of `distances`.
 

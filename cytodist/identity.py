@@ -1,7 +1,7 @@
 """Recognise the samples of an earlier result or library, in whatever order a program hands them in."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from cytodist.errors import InputError
 from cytodist.metadata import as_text
@@ -15,10 +15,11 @@ NAMING_KEYS = ("file", "filename", "file name", "name", "sample", "sample name",
 """A dictionary of metadata may say under one of these which sample it is about."""
 
 
-def matching_ids(samples: Sequence[Sample], members: Sequence[Member]) -> list[str | None]:
+def matching_ids(samples: Sequence[Sample], members: Sequence[Member], may_repeat: bool = False) -> list[str | None]:
     """Return the id that each sample has among the members, or None. It must hold the same data.
 
-    Where several members hold that data, the name decides, and then the order.
+    Where several members hold that data, the name decides, and then the order. Unless `may_repeat`, each member is
+    given to one sample only.
     """
     ids: list[str | None] = [None] * len(samples)
     keys: list[Callable[[Sample | Member], Hashable]] = [lambda one: (one.hash, one.name), lambda one: one.hash]
@@ -27,7 +28,8 @@ def matching_ids(samples: Sequence[Sample], members: Sequence[Member]) -> list[s
         for member in {member.id: member for member in members if member.id not in taken}.values():
             free[key(member)].append(member.id)
         ids = [id or (free[key(s)].pop(0) if free[key(s)] else None) for id, s in zip(ids, samples, strict=True)]
-    return ids
+    by_data = {sample.hash: id for sample, id in zip(samples, ids, strict=True) if id}
+    return [id or by_data.get(sample.hash) for sample, id in zip(samples, ids, strict=True)] if may_repeat else ids
 
 
 def _by_name(result: Result, named: Sequence[tuple[str, Metadata]]) -> dict[str, Metadata]:
@@ -46,9 +48,10 @@ def _of_samples(result: Result, samples: Sequence[Sample]) -> dict[str, Metadata
 
 
 def _of_dictionaries(result: Result, rows: Sequence[Metadata]) -> dict[str, Metadata]:
-    for key in (key for key in rows[0] if name_key(key) in NAMING_KEYS):
-        found = _by_name(result, [(as_text(row.get(key)), row) for row in rows])
-        if len(found) == len(set(result["samples"])):
+    keys = (key for key in rows[0] if name_key(key) in NAMING_KEYS)
+    matches = [_by_name(result, [(as_text(row.get(key)), row) for row in rows]) for key in keys]
+    for found in sorted(matches, key=len, reverse=True):
+        if 2 * len(found) >= len(set(result["samples"])):  # The key names the samples, and any other row is a slip.
             return found
     if len(rows) != len(result["samples"]):
         raise InputError(
@@ -58,14 +61,21 @@ def _of_dictionaries(result: Result, rows: Sequence[Metadata]) -> dict[str, Meta
     return dict(zip(result["samples"], rows, strict=True))
 
 
-def metadata_by_id(result: Result, given: Sequence[Sample | Metadata] | Mapping[str, Metadata]) -> dict[str, Metadata]:
+def metadata_by_id(result: Result, given: Iterable[Sample | Metadata] | Mapping[str, Metadata]) -> dict[str, Metadata]:
     """Find the metadata of each row of a matrix: in samples, in dictionaries, or in a mapping from ids or names."""
+    items = list(given.values() if isinstance(given, Mapping) else given)
+    samples = [item for item in items if isinstance(item, Sample) and not isinstance(given, Mapping)]
+    rows = [dict(item) for item in items if isinstance(item, Mapping)]
+    if len(items) not in (len(samples), len(rows)):
+        raise InputError(
+            "An analysis takes its metadata from samples, from dictionaries, or from a mapping of names to "
+            'dictionaries. For a data frame, pass its to_dict("records").'
+        )
     if isinstance(given, Mapping):
-        found = _by_name(result, list(given.items())) | dict(given)
-    elif samples := [sample for sample in given if isinstance(sample, Sample)]:
+        found = _by_name(result, list(zip(map(str, given), rows, strict=True))) | dict(zip(given, rows, strict=True))
+    elif samples:
         found = _of_samples(result, samples)
     else:
-        rows = [row for row in given if not isinstance(row, Sample)]
         found = _of_dictionaries(result, rows) if rows else {id: {} for id in result["samples"]}
     if missing := [name for id, name in zip(result["samples"], result["names"], strict=True) if id not in found]:
         raise InputError(f"The matrix has rows for {quoted(missing)}, but none of the samples given is one of them.")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import orjson
 
-from cytodist.arrays import Floats, Ints
+from cytodist.arrays import Floats, Ints, indicators
 from cytodist.errors import InputError
 from cytodist.names import name_key
 from cytodist.notices import Notice, listed, quoted
@@ -97,5 +97,4 @@ def as_outcome(values: Sequence[object]) -> Floats:
     numbers = as_numbers(values)
     if numbers is not None:
         return numbers[:, None]
-    groups = as_groups(values)
-    return np.equal.outer(groups, np.arange(groups.max() + 1)).astype(np.float64)
+    return indicators(as_groups(values))

@@ -54,7 +54,7 @@ class Session:
     def add_known(self, samples: Iterable[Sample | ArrayLike], members: Sequence[Member]) -> list[str]:
         """Take samples in under the ids and names that they had among `members`. Others get new ids."""
         given = [s if isinstance(s, Sample) else from_array(s, name=str(k)) for k, s in enumerate(samples, 1)]
-        ids = matching_ids(given, members)
+        ids = matching_ids(given, members, may_repeat=True)
         known = {member.id: member for member in members}
         for id, sample in zip(ids, given, strict=True):
             if id:

@@ -104,7 +104,7 @@ class DualBounds:
         if not self.count or radius == np.inf:
             return ground_distances(self.query["points"], points, self.p)
         best = _best_dual(duals.estimates[: self.count], duals.query_sums, bins, masses)
-        # The L2 distance is at least any of a higher order, and the L1 distance at least any other.
+        # An upper bound on each step will do: its L2 length where p is 2 or more, and its L1 length otherwise.
         most = _most_potential(
             points, bins, masses, duals.anchors[best], duals.anchor_prices[best], self.unit, self.p >= 2
         )

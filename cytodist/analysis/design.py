@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from cytodist.arrays import Floats, Ints, sums_by
+from cytodist.arrays import Floats, Ints, indicators, sums_by
 
 VALUES_AT_ONCE = 2**18
 """Relabellings are judged in chunks whose arrays hold about this many values."""
@@ -19,16 +19,11 @@ ROUNDING = 1e-9
 
 
 class PValue(NamedTuple):
-    """Both are NaN if no relabelling was tried."""
+    """Both are NaN if no relabelling was tried, or none could differ from the observed one."""
 
     value: float
     least: float
     """The smallest value that the design and the number of permutations could have given."""
-
-
-def indicators(labels: Ints) -> Floats:
-    """Return a column of 0s and 1s for each label."""
-    return np.equal.outer(labels, np.arange(labels.max() + 1)).astype(np.float64)
 
 
 def means_by(labels: Ints, rows: Floats) -> Floats:
@@ -53,7 +48,7 @@ def _orderings(labels: Ints) -> Iterator[Ints]:
 
 @dataclass(frozen=True)
 class Design:
-    """A unit is a sample, or all the samples of one subject. Every array but `units` has a row for each unit."""
+    """A unit is a sample, or the average of several of one subject. Every array but `units` has a row for each unit."""
 
     units: Ints
     """Each sample's unit."""
@@ -92,6 +87,12 @@ class Design:
         return np.asarray(orth(differences, ROUNDING)) if np.abs(differences).max() > ROUNDING else differences[:, :0]
 
     @property
+    def leverages(self) -> Floats:
+        """The share of each unit's own deviation that the blocks, the covariates and the groups' centres absorb."""
+        fitted = np.hstack([self._covariate_basis, self.contrasts])
+        return np.asarray(1 / np.bincount(self.blocks)[self.blocks] + (fitted**2).sum(axis=1))
+
+    @property
     def residual_freedom(self) -> int:
         """The degrees of freedom that are left to measure the variation within groups."""
         fitted = int(self.blocks.max()) + 1 + self._covariate_basis.shape[1] + self.contrasts.shape[1]
@@ -115,7 +116,9 @@ class Design:
     @property
     def _renaming_count(self) -> int:
         """How many relabellings only exchange the names of whole groups, and so tie with the observed one."""
-        layouts = Counter(np.sort(self.blocks[self.labels == g]).tobytes() for g in range(self.labels.max() + 1))
+        units = np.concatenate([np.empty(0, np.intp), *self._mixed_blocks])
+        labels, blocks = self.labels[units], self.blocks[units]
+        layouts = Counter(np.sort(blocks[labels == group]).tobytes() for group in np.unique(labels))
         return math.prod(map(math.factorial, layouts.values()))
 
     def _every_relabelling(self, chunk: int) -> Iterator[Ints]:
@@ -138,7 +141,7 @@ class Design:
 
         `statistic` takes a row of labels for each relabelling. If there are few enough, all are tried.
         """
-        if not permutations or not self.contrasts.size:
+        if not permutations or not self.contrasts.size or self._renaming_count >= self.relabelling_count:
             return PValue(np.nan, np.nan)
         observed = float(statistic(self.labels[None])[0])
         bar = observed - ROUNDING * (abs(observed) + 1)
@@ -152,8 +155,13 @@ class Design:
         return PValue(max((1 + as_high) / (1 + permutations), least), max(1 / (1 + permutations), least))
 
 
-def _is_constant_within(labels: Ints, units: Ints) -> bool:
-    return len(np.unique(np.stack([labels, units]), axis=1).T) == int(units.max()) + 1
+def crossed(*keys: Ints) -> Ints:
+    """Number the combinations of several keys that occur."""
+    return np.unique(np.stack(keys), axis=1, return_inverse=True)[1]
+
+
+def is_constant_within(labels: Ints, units: Ints) -> bool:
+    return bool(crossed(labels, units).max() == units.max())
 
 
 def design_of(
@@ -161,20 +169,23 @@ def design_of(
 ) -> Design:
     """Design a test of `labels` that allows for another key. Each argument numbers the samples from 0.
 
-    If every subject has one label, the subjects are the units. Otherwise labels are swapped within each subject.
+    If every subject has one label, the subjects are the units. Otherwise a subject's samples with one label are a
+    unit, and labels are swapped within each subject. Only where there is a single subject are its samples the units.
     """
     units: Ints = np.arange(len(labels))
-    blocking = [key for key in (other, strata) if key is not None]
-    covarying: list[Ints] = []
-    if subjects is not None and _is_constant_within(labels, subjects):
-        units = subjects if subjects.max() + 1 < len(labels) else units
-        covarying = [key for key in blocking if not _is_constant_within(key, subjects)]
-        blocking = [key for key in blocking if _is_constant_within(key, subjects)]
-    elif subjects is not None:  # Blocks by subject and batch together would often hold one sample each.
+    blocking, covarying = [key for key in (other, strata) if key is not None], []
+    if subjects is not None and is_constant_within(labels, subjects):
+        units = subjects
+        covarying = [key for key in blocking if not is_constant_within(key, subjects)]
+        blocking = [key for key in blocking if is_constant_within(key, subjects)]
+    elif subjects is not None and subjects.any():  # Blocks by subject and batch together would often hold one unit.
         covarying = [] if other is None else [other]
         blocking = [subjects] if strata is None else [subjects, strata]
+        units = crossed(labels, *blocking)
+    if units.max() + 1 == len(labels):  # Nothing is averaged, so the units keep the samples' order.
+        units = np.arange(len(labels))
     first_samples = np.unique(units, return_index=True)[1]
-    blocks = np.unique(np.stack([np.zeros_like(labels), *blocking])[:, first_samples], axis=1, return_inverse=True)[1]
+    blocks = crossed(np.zeros_like(labels), *blocking)[first_samples]
     covariates = np.hstack([np.empty((len(first_samples), 0)), *(means_by(units, indicators(k)) for k in covarying)])
     return Design(units, labels[first_samples].astype(np.int32), blocks, covariates)
 

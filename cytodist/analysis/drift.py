@@ -6,7 +6,7 @@ A distance adds all channels up, so a small change in one is lost in the others'
 from typing import Any
 
 import numpy as np
-from scipy.special import digamma, polygamma, stdtrit
+from scipy.special import chdtri, digamma, polygamma, stdtrit
 
 from cytodist.analysis.library import Library
 from cytodist.arrays import Floats
@@ -47,7 +47,8 @@ def moderated(variances: Floats, freedom: float) -> tuple[Floats, float]:
     """Steady variances that rest on few members with what all channels say, and return their degrees of freedom.
 
     This is Smyth's (2004) empirical Bayes estimate, except that no channel is taken to be steadier than the typical
-    one: among many channels and few members, some always look steady by luck.
+    one: among many channels and few members, some always look steady by luck. Luck has its limits, so no variance
+    is raised past the most that its own could hide, which spares a channel that is on another scale.
     """
     logs = np.log(variances[variances > 0])
     if len(logs) < 2:
@@ -58,7 +59,8 @@ def moderated(variances: Floats, freedom: float) -> tuple[Floats, float]:
     prior_freedom = float(choices[np.abs(polygamma(1, choices / 2) - unexplained).argmin()])
     prior = np.exp(logs.mean() + digamma(prior_freedom / 2) - np.log(prior_freedom / 2))
     blended = (prior_freedom * prior + freedom * variances) / (prior_freedom + freedom)
-    return np.maximum(blended, np.exp(logs.mean())), prior_freedom + freedom
+    most = np.where(variances > 0, variances * freedom / chdtri(freedom, 0.9999), np.inf)
+    return np.minimum(np.maximum(blended, np.exp(logs.mean())), most), prior_freedom + freedom
 
 
 class Drift:
@@ -67,11 +69,9 @@ class Drift:
     def __init__(self, library: Library) -> None:
         self.frozen = library.frozen
         levels, errors = (np.array([own[name] for own in library.summaries]) for name in ("levels", "level_errors"))
-        known = np.isfinite(levels).all(axis=1)
-        levels, errors, subjects = levels[known], errors[known], library.subjects[known]
-        weights = 1 / np.bincount(subjects)[subjects]
+        weights = 1 / np.bincount(library.subjects)[library.subjects]
         count = float(weights.sum())
-        self.is_known, self.limit = count > 1.5, np.nan
+        self.is_known, self.limit = count > 1.5 and bool(np.isfinite(levels).all()), np.nan
         if not self.is_known:
             return
         self.usual = levels[0] + np.average(levels - levels[0], axis=0, weights=weights)
@@ -105,8 +105,14 @@ class Drift:
             return None
         first, others = far[0], len(far) - 1
         name = short_name(first["name"], first["marker"])
-        more = f", as are {others} more channels" if others > 1 else ", as is one more channel" if others else ""
+        more = (
+            f", as are those of {others} more channels"
+            if others > 1
+            else ", as is that of one more channel"
+            if others
+            else ""
+        )
         return (
-            f"{name} is {'up' if first['change'] > 0 else 'down'} by {abs(first['change']):.3g}, which at "
-            f"{abs(first['z']):.1f} times the members' spread is past the limit of {self.limit:.1f}{more}"
+            f"{name} is {'up' if first['change'] > 0 else 'down'} by {abs(first['change']):.3g}, and its z of "
+            f"{abs(first['z']):.1f} is past the limit of {self.limit:.1f}{more}"
         )

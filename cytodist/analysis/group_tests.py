@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from cytodist.analysis import groups
-from cytodist.analysis.design import Design, PValue, design_of
+from cytodist.analysis.design import Design, PValue, crossed, design_of
 from cytodist.analysis.noise import without_count_effect
-from cytodist.analysis.permanova import Permanova, share_explained
+from cytodist.analysis.permanova import Permanova, distances_from_centres, share_explained
 from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
 from cytodist.metadata import as_groups, as_text, values_of
-from cytodist.notices import Notice, listed
+from cytodist.notices import Notice, listed, quoted
 from cytodist.sample import Member
 from cytodist.specs.jobs import AnalysisSpec
 
@@ -22,31 +22,42 @@ CONFOUNDED = 0.6
 
 
 class GroupTests:
-    """`floors` holds each sample's noise floor, or nothing."""
+    """Runs the tests that a request asks for on a matrix. `floors` holds each sample's noise floor, or nothing."""
 
     def __init__(self, spec: AnalysisSpec, members: Sequence[Member], matrix: Floats, floors: Floats) -> None:
         self.spec, self.members, self.matrix = spec, members, matrix
         events = np.array([member.events for member in members], np.float64)
         self.tested_matrix = without_count_effect(matrix, events, floors) if np.ptp(events) else matrix
-        keys = filter(None, (spec.group, spec.batch, spec.subject, spec.strata))
-        self.numbers: dict[str | None, Ints] = {key: as_groups(values_of(members, key)) for key in keys}
+        self.strata, self.subjects = self._numbered_if_given(spec.strata), self._numbered_if_given(spec.subject)
         self.warnings: list[Notice] = []
+
+    def _numbered(self, key: str) -> Ints:
+        return as_groups(values_of(self.members, key))
+
+    def _numbered_if_given(self, key: str | None) -> Ints | None:
+        return self._numbered(key) if key else None
+
+    def _texts(self, key: str) -> list[str]:
+        return list(map(as_text, values_of(self.members, key)))
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))
 
     def _design(self, key: str, other: str | None) -> Design:
-        return design_of(self.numbers[key], *map(self.numbers.get, (other, self.spec.strata, self.spec.subject)))
+        return design_of(self._numbered(key), self._numbered_if_given(other), self.strata, self.subjects)
 
     def _why_untested(self, key: str, other: str | None) -> str:
         """Give the reason for a p-value that cannot be had, and warn of it unless the request asked for none."""
         if not self.spec.permutations:
             return "No permutations were asked for."
+        code, way_out = "not_testable", ""
         if self.spec.strata and not self._design(key, None).contrasts.size:
             code, reason = "constant_in_strata", f"'{key}' never varies within '{self.spec.strata}'"
             way_out = ' If that key names the donor, give it as "subject" in place of "strata".'
+        elif not self._design(key, other).contrasts.size:
+            reason = f"'{key}' cannot be told apart from '{other}'"
         else:
-            code, reason, way_out = "not_testable", f"'{key}' cannot be told apart from '{other}'", ""
+            reason = f"swapping the labels of '{key}' changes nothing, since there is only one subject in each group or only one pair"
         self._warn(code, f"There is no p-value for '{key}': {reason}.{way_out}")
         return f"{reason}."
 
@@ -63,35 +74,60 @@ class GroupTests:
     def _check_counts(self, key: str, test: Permanova, p_value: PValue) -> None:
         """Warn if it is only the allowance for event counts that keeps a key from being significant."""
         is_allowed_for = self.tested_matrix is not self.matrix
-        if p_value.value > SIGNIFICANT and is_allowed_for and test.position().value <= SIGNIFICANT:
+        if p_value.value > SIGNIFICANT and is_allowed_for and test.p_value().value <= SIGNIFICANT:
             self._warn(
                 "unequal_counts",
                 f"The groups of '{key}' differ in their event counts, which alone could set them this far apart. "
                 'The p-value allows for that. For a sharper test, run the distances again with a common "depth".',
             )
 
-    def _spread(self, key: str, test: Permanova, position: PValue) -> Bundle:
-        spreads, p_value = test.spread()
-        by_group = dict(zip(sorted(set(map(as_text, values_of(self.members, key)))), spreads.tolist(), strict=True))
-        if p_value.value <= SIGNIFICANT:
+    def _check_pairing(self, key: str, subject: str) -> None:
+        """Warn if some subjects are in several groups and the others, which then count for nothing, are not."""
+        groups_of: dict[str, set[str]] = {}
+        for donor, group in zip(self._texts(subject), self._texts(key), strict=True):
+            groups_of.setdefault(donor, set()).add(group)
+        paired = [donor for donor, own in groups_of.items() if len(own) > 1]
+        if 0 < len(paired) < len(groups_of):
+            self._warn(
+                "partly_paired",
+                f"The test of '{key}' uses only the subjects that are in several groups: {len(paired)} of "
+                f"{len(groups_of)} ({quoted(paired)}). If each subject should be in one group, correct the metadata.",
+            )
+
+    def _spread(self, key: str, other: str | None, design: Design, position: PValue) -> Bundle:
+        """Test, as Anderson's PERMDISP does, whether the groups' samples lie equally far from their centres."""
+        within_batches = design_of(self._numbered(key), self._numbered_if_given(other), self.strata)
+        distances, texts = distances_from_centres(self.matrix, within_batches), np.array(self._texts(key))
+        known = {group: distances[(texts == group) & np.isfinite(distances)] for group in np.unique(texts).tolist()}
+        spreads = {group: float(np.sqrt(np.mean(own**2))) if len(own) else np.nan for group, own in known.items()}
+        is_testable = min(map(len, known.values())) > 1 and np.isfinite(position.value)
+        line = np.nan_to_num(distances)
+        test = Permanova(np.abs(line - line[:, None]), design, self.spec.permutations, self.spec.seed)
+        p_value = test.p_value().value if is_testable else np.nan
+        if p_value <= SIGNIFICANT:
             also = "as well as in position" if position.value <= SIGNIFICANT else "but not clearly in position"
-            sizes = listed(f"{group} {spread:.3g}" for group, spread in by_group.items() if np.isfinite(spread))
+            sizes = listed(f"{spread:.3g} in '{group}'" for group, spread in spreads.items())
             self._warn(
                 "spread_differs",
-                f"The groups of '{key}' differ in spread (p = {p_value.value:.2g}), {also}. The typical distance from "
-                f"a sample to its group's centre is: {sizes}. Fewer events also widen a group.",
+                f"The groups of '{key}' differ in spread (p = {p_value:.2g}), {also}. The typical distance from "
+                f"a sample to its group's centre is {sizes}. Fewer events also widen a group.",
             )
-        return {"by_group": by_group, "p_value": p_value.value}
+        return {"by_group": spreads, "p_value": p_value}
+
+    def _unit(self, design: Design) -> str:
+        if self.subjects is None or len(design.labels) == len(self.members):
+            return "sample"
+        return "subject" if crossed(design.units, self.subjects).max() == self.subjects.max() else "subject_and_group"
 
     def _test(self, key: str, other: str | None, is_group: bool) -> Bundle:
         """Test one key, allowing for the other. Variation that both could explain goes to the batch's R squared."""
-        design, labels = self._design(key, other), self.numbers[key]
+        design, labels = self._design(key, other), self._numbered(key)
         test = Permanova(self.matrix, design, self.spec.permutations, self.spec.seed)
-        p_value = replace(test, matrix=self.tested_matrix).position()
+        p_value = replace(test, matrix=self.tested_matrix).p_value()
         self._check_resolution(key, design, p_value)
         self._check_counts(key, test, p_value)
         alone = share_explained(self.matrix, design_of(labels))
-        after_batch = design_of(labels, self.numbers[other]) if is_group and other else None
+        after_batch = design_of(labels, self._numbered(other)) if is_group and other else None
         return {
             "key": key,
             "f": test.f,
@@ -100,11 +136,11 @@ class GroupTests:
             "p_value": p_value.value,
             "least_p_value": p_value.least,
             "reason": self._why_untested(key, other) if np.isnan(p_value.value) else None,
-            "unit": "subject" if len(design.labels) < len(labels) else "sample",
-        } | ({"spread": self._spread(key, test, p_value)} if is_group else {})
+            "unit": self._unit(design),
+        } | ({"spread": self._spread(key, other, design, p_value)} if is_group else {})
 
     def _check_confounding(self, group: str, batch: str) -> None:
-        if (association := groups.association(self.numbers[group], self.numbers[batch])) >= CONFOUNDED:
+        if (association := groups.association(self._numbered(group), self._numbered(batch))) >= CONFOUNDED:
             self._warn(
                 "confounded",
                 f"'{group}' and '{batch}' are confounded (Cramér's V is {association:.2f}). Only the batches that "
@@ -115,24 +151,19 @@ class GroupTests:
         """A donor's own tubes would give away an outcome that belongs to the donor, so those are no neighbours."""
         if not (outcome := self.spec.outcome or self.spec.group):
             return {"neighbor_correlation": np.nan, "neighbor_accuracy": np.nan}
-        return groups.neighbor_agreement(
-            self.matrix, values_of(self.members, outcome), self.numbers.get(self.spec.subject)
-        )
+        return groups.neighbor_agreement(self.matrix, values_of(self.members, outcome), self.subjects)
 
     def result(self) -> Bundle:
-        """Run the tests that the request asks for."""
         spec, tests, variation = self.spec, {}, None
         if spec.group:
             tests["group"] = self._test(spec.group, spec.batch, is_group=True)
         if spec.batch:
             tests["batch"] = self._test(spec.batch, spec.group, is_group=False)
-            variation = groups.assay_variation(
-                self.matrix, self._design(spec.batch, spec.group), spec.permutations, spec.seed
-            )
+            design = self._design(spec.batch, spec.group)
+            variation = groups.assay_variation(self.matrix, design, spec.permutations, spec.seed)
         if spec.group and spec.batch:
             self._check_confounding(spec.group, spec.batch)
-        return {
-            "permanova": tests,
-            "assay_variation": variation,
-            "warnings": self.warnings,
-        } | self._neighbor_agreement()
+        if spec.group and spec.subject:
+            self._check_pairing(spec.group, spec.subject)
+        found = {"permanova": tests, "assay_variation": variation, "warnings": self.warnings}
+        return found | self._neighbor_agreement()

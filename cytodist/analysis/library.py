@@ -1,6 +1,7 @@
 """A reference library: a frozen recipe, frozen bins, and the members' summaries."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
@@ -65,7 +66,7 @@ class Library:
     nearest_distinct: Floats = field(default_factory=_no_values)
     """The same, without the members that are within counting noise of it. NaN where it was not measured."""
 
-    @property
+    @cached_property
     def subjects(self) -> Ints:
         """Each member's subject as a number. Without a `subject` key, only members with equal data share one."""
         return as_groups(values_of(self.members, self.subject) if self.subject else [m.hash for m in self.members])
@@ -77,7 +78,7 @@ class Library:
 
     def dumps(self) -> bytes:
         model = {f"model.{name}": value for name, value in self.model.items()}
-        rest = {name: value for name, value in vars(self).items() if name not in ("model", "summaries")}
+        rest = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("model", "summaries")}
         return bundle.dumps(bundle.pack(self.summaries) | model | rest | {"format": FORMAT})
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -1,4 +1,4 @@
-"""Do groups of samples differ in position, or in spread? Permutation tests on a matrix of distances.
+"""Do the centres of groups of samples differ? A permutation test on a matrix of distances.
 
 The matrix is turned into Gower's matrix of inner products, on which a linear model works as it would on coordinates
 (McArdle and Anderson, 2001).
@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cytodist.analysis.design import Design, PValue, indicators, sums_by_group
-from cytodist.arrays import Floats, Ints
+from cytodist.analysis.design import Design, PValue, sums_by_group
+from cytodist.arrays import Floats, Ints, indicators
 from cytodist.jit import at, vector_kernel
 
 STRIP = 64
@@ -40,7 +40,7 @@ def _sums_between(products: Floats, labellings: Ints, groups: int) -> Floats:
     return sums
 
 
-def _left_by(design: Design, products: Floats) -> Floats:
+def _residual_products(design: Design, products: Floats) -> Floats:
     """Return the inner products between units of what the design's blocks and covariates leave."""
     return design.residuals(design.of_units(design.residuals(design.of_units(products)).T))
 
@@ -56,9 +56,22 @@ def share_explained(matrix: Floats, design: Design) -> float:
     return _explained(design, products) / total if total else np.nan
 
 
+def distances_from_centres(matrix: Floats, design: Design) -> Floats:
+    """Return how far each sample lies from its group's centre, after the blocks. NaN where it is that centre itself.
+
+    A centre leans towards the samples that define it, the more so the fewer they are, and that is corrected.
+    """
+    unit, contrasts = matrix.max() or 1.0, design.contrasts
+    products = _residual_products(design, -0.5 * (matrix / unit) ** 2)
+    along = products @ contrasts
+    squares = products.diagonal() - ((2 * along - contrasts @ (contrasts.T @ along)) * contrasts).sum(axis=1)
+    room = 1 - design.leverages
+    return np.asarray(unit * np.sqrt(np.maximum(squares, 0) / np.where(room > 1e-9, room, np.nan)))
+
+
 @dataclass
 class Permanova:
-    """The tests of one design."""
+    """The test of one design."""
 
     matrix: Floats
     design: Design
@@ -66,12 +79,10 @@ class Permanova:
     seed: int
 
     @cached_property
-    def _unit(self) -> float:
-        return float(self.matrix.max()) or 1.0
-
-    @cached_property
     def _products(self) -> Floats:
-        return np.ascontiguousarray(_left_by(self.design, -0.5 * (self.matrix / self._unit) ** 2))
+        return np.ascontiguousarray(
+            _residual_products(self.design, -0.5 * (self.matrix / (self.matrix.max() or 1)) ** 2)
+        )
 
     @cached_property
     def _sizes(self) -> Ints:
@@ -87,9 +98,9 @@ class Permanova:
             return np.nan
         return between / freedom / (within / residual_freedom) if within > NEGLIGIBLE else np.inf
 
-    def _variances(self, products: Floats, labellings: Ints, sums: Floats) -> Floats:
+    def _variances(self, labellings: Ints, sums: Floats) -> Floats:
         """Return each group's variance about its own centre. A group of one gets the pooled variance."""
-        squares = sums_by_group(labellings, products.diagonal()) - sums.diagonal(axis1=1, axis2=2) / self._sizes
+        squares = sums_by_group(labellings, self._products.diagonal()) - sums.diagonal(axis1=1, axis2=2) / self._sizes
         freedom = self._sizes - 1
         pooled = squares.sum(axis=1, keepdims=True) / max(freedom.sum(), 1)
         return np.maximum(np.where(freedom > 0, squares / np.maximum(freedom, 1), pooled), NEGLIGIBLE)
@@ -99,7 +110,7 @@ class Permanova:
         groups = indicators(labels)
         return np.asarray(np.linalg.pinv(groups.T @ self.design.residuals(groups), 1e-9, hermitian=True), np.float64)
 
-    def position(self) -> PValue:
+    def p_value(self) -> PValue:
         """Test whether the groups' centres differ.
 
         The statistic divides by each group's own variance, as Brown and Forsythe's does, so that a small, widely
@@ -111,27 +122,7 @@ class Permanova:
             sums = _sums_between(self._products, labellings, len(self._sizes))
             weights = np.array(list(map(self._weights, labellings))) if design.has_covariates else observed_weights
             between = (weights * sums).sum(axis=(1, 2))
-            expected = self._variances(self._products, labellings, sums) @ (1 - self._sizes / len(design.labels))
+            expected = self._variances(labellings, sums) @ (1 - self._sizes / len(design.labels))
             return np.asarray(between / expected)
 
         return design.p_value(statistic, self.permutations, self.seed)
-
-    def spread(self) -> tuple[Floats, PValue]:
-        """Return each group's root mean square distance from its centre, and test whether those differ.
-
-        The statistic is Bartlett's, on what is left once the groups' centres are taken off.
-        """
-        contrasts, freedom = self.design.contrasts, self._sizes - 1
-        products = self._products - contrasts @ (contrasts.T @ self._products)
-        products -= (products @ contrasts) @ contrasts.T
-
-        def variances(labellings: Ints) -> Floats:
-            return self._variances(products, labellings, _sums_between(products, labellings, len(self._sizes)))
-
-        def statistic(labellings: Ints) -> Floats:
-            own = variances(labellings)
-            return np.asarray(freedom.sum() * np.log(own @ freedom / freedom.sum()) - np.log(own) @ freedom)
-
-        is_testable = np.count_nonzero(freedom) > 1 and self.design.residual_freedom > 0
-        spreads = np.where(freedom > 0, self._unit * np.sqrt(variances(self.design.labels[None])[0]), np.nan)
-        return spreads, self.design.p_value(statistic, self.permutations if is_testable else 0, self.seed)

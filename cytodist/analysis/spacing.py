@@ -17,13 +17,13 @@ from cytodist.metadata import as_groups
 from cytodist.sample import Member
 
 MOST_REPLICATES = 8
-FEWEST_SUBJECTS = 4
-"""If more than `MOST_REPLICATES` members, or more than one in this many, are within a member's noise, they are not its
-replicates: the library is uniform."""
+"""If more members than this are within a member's noise, they are not its replicates: the library is uniform."""
+MEMBERS_PER_REPLICATE = 4
+"""A small library is uniform already if one in this many members is."""
 NOISE_MARGIN = 1.5
 """Two samples are within counting noise up to this many times the mean of their noise floors."""
-MOST_GAUGED = 256
-"""Looking past replicates takes a second search. In a larger library it is made for this many, picked by their hash."""
+MOST_LIMIT_SETTERS = 256
+"""Looking past replicates takes a second search. A larger library uses this many members, picked by their hash."""
 
 
 class Spacing(NamedTuple):
@@ -41,9 +41,9 @@ class Spacings:
         self.hashes = as_groups([member.hash for member in library.members])
         self.subjects, self.most_replicates = (
             library.subjects,
-            min(MOST_REPLICATES, len(self.hashes) // FEWEST_SUBJECTS),
+            min(MOST_REPLICATES, len(self.hashes) // MEMBERS_PER_REPLICATE),
         )
-        self.is_gauged = self.hashes < MOST_GAUGED
+        self.sets_limit = self.hashes < MOST_LIMIT_SETTERS
         self.floors = np.concatenate([summary["noise_floor"] for summary in library.summaries])
 
     def distances(self, k: int, count: int, radii: Floats | None = None) -> Floats:
@@ -55,7 +55,7 @@ class Spacings:
         """Measure one member, given a search for its nearest if one was made."""
         distances = self.distances(k, 1) if distances is None else distances
         nearest, noise = float(distances.min()), NOISE_MARGIN * (self.floors + self.floors[k]) / 2
-        if not self.is_gauged[k]:
+        if not self.sets_limit[k]:
             return Spacing(nearest, np.nan)
         if self.library.subject or not nearest <= noise[distances.argmin()] < np.inf:
             return Spacing(nearest, nearest)
@@ -80,10 +80,10 @@ def extended(library: Library, members: list[Member], summaries: list[Bundle]) -
         summaries=library.summaries + [summaries[k] for k in new],
     )
     spacings = Spacings(grown)
-    distinct = np.where(spacings.is_gauged[:old], library.nearest_distinct, np.nan)
+    distinct = np.where(spacings.sets_limit[:old], library.nearest_distinct, np.nan)
     rows = np.column_stack([library.nearest, distinct]).tolist()
     radii = np.concatenate([np.fmax(library.nearest, distinct), np.zeros(len(new))])
-    is_stale = np.full(old, old // FEWEST_SUBJECTS < spacings.most_replicates)  # More replicates are allowed now.
+    is_stale = np.full(old, old // MEMBERS_PER_REPLICATE < spacings.most_replicates)  # More replicates are allowed now.
     for k in range(old, len(grown.members)):
         distances = spacings.distances(k, 1, radii)
         is_stale |= distances[:old] <= radii[:old]

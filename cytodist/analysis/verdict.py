@@ -11,11 +11,14 @@ from cytodist.analysis.drift import Drift
 from cytodist.analysis.library import Library
 from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.metadata import as_numbers, as_text
+from cytodist.metadata import as_numbers, as_text, repeated_subject_warnings
+from cytodist.notices import Notice
+
+FEW_MEMBERS = 5
 
 
 def _fence(values: Floats) -> float:
-    """Tukey's far fence, and no closer than half again the median. One odd member does not move it."""
+    """Tukey's far fence, and at least 1.5 times the median. One odd member does not move it."""
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
     return float(max(high + 3 * (high - low), 1.5 * middle))
 
@@ -39,7 +42,10 @@ class Yardstick:
         return f"{summary['outside'][-1]:.1%} of its events lie far outside the library's bins, most in {worst}"
 
     def _extra_noise(self, summary: Bundle) -> float:
-        """Return the part of a sample's noise floor that comes from having fewer events than the usual member."""
+        """Return the part of a sample's noise floor that comes from having fewer events than the usual member.
+
+        It takes the variance to fall with the count, which is the fastest that it can, and so errs on the high side.
+        """
         floor, shortfall = summary["noise_floor"][0], 1 - summary["counts"][0] / self.usual_events
         return float(floor * np.sqrt(shortfall)) if shortfall > 0 and np.isfinite(floor) else 0.0
 
@@ -68,6 +74,15 @@ def yardstick_of(library: Library) -> Yardstick:
     if library not in _YARDSTICKS:
         _YARDSTICKS[library] = Yardstick(library)
     return _YARDSTICKS[library]
+
+
+def library_warnings(library: Library) -> list[Notice]:
+    """Warn of what makes a library's limits less trustworthy."""
+    warnings = [] if library.subject else repeated_subject_warnings(library.members)
+    if library.subjects.max() + 1 < FEW_MEMBERS:
+        message = f"With fewer than {FEW_MEMBERS} distinct members, the limit for 'unlike any' is a rough one."
+        warnings.append(Notice(code="few_members", message=message))
+    return warnings
 
 
 def predict(values: Sequence[object]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cytodist.analysis.search import search, search_seconds
-from cytodist.analysis.verdict import predict, yardstick_of
+from cytodist.analysis.verdict import library_warnings, predict, yardstick_of
 from cytodist.bundle import Bundle
 from cytodist.jobs.briefing import reference_brief
 from cytodist.jobs.freezing import summarising_as_members
@@ -15,8 +15,8 @@ from cytodist.specs.jobs import NeighborsSpec
 
 NO_DRIFT = Notice(
     code="no_drift",
-    message="Drift is null, because the reference holds the channel levels of fewer than two distinct members. One "
-    "that cytodist 0.1 built holds none: rebuild it.",
+    message="Drift is null, because the reference has only one distinct member, or was built by cytodist 0.1 "
+    "and must be rebuilt to have it.",
 )
 
 
@@ -68,6 +68,7 @@ def phases(brief: Brief, context: Context) -> Phases:
             *notice_if(unknown, "no_prediction", f"No neighbour has the metadata key '{spec.predict}' for"),
             *notice_if(unlike, "unlike_any", "Do not rely on the prediction for a sample that is unlike any member"),
         ]
+        result["warnings"] += library_warnings(context.library())
         result["warnings"] += [NO_DRIFT] if queries[0]["drift"] is None else []
         stats = {"pairs_solved": solved, "pairs_cached": 0, "pairs_reused": 0, "summaries_cached": summarising.cached}
         return result | {"queries": queries, **outputs[0]["limits"], "stats": stats}

@@ -125,8 +125,8 @@ class Preparing:
         return mean.tolist(), np.where(is_constant, 1.0, np.minimum(spread, 1e100)).tolist()
 
     def _surveyed_part(self, k: int) -> dict[str, Any]:
-        is_compared = self.brief.kind != DiversitySpec.KIND
-        part: dict[str, Any] = {"depth": Rarefying(self.depth, self._seed, is_compared)} if self.depth else {}
+        is_for_distances = self.brief.kind != DiversitySpec.KIND
+        part: dict[str, Any] = {"depth": Rarefying(self.depth, self._seed, is_for_distances)} if self.depth else {}
         if self._finds_thresholds:
             return part | {"thresholds": self._levels[k]}
         return part | {"standardizing": self._standardizing} if self._standardizes else part

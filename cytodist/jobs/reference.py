@@ -7,19 +7,17 @@ import numpy as np
 from cytodist.analysis.library import Library
 from cytodist.analysis.search import search_seconds
 from cytodist.analysis.spacing import Spacings, with_spacings
+from cytodist.analysis.verdict import library_warnings
 from cytodist.bundle import Bundle
 from cytodist.errors import InputError
 from cytodist.jobs.briefing import MAIN, check_pairwise, comparison_brief, measure_of
 from cytodist.jobs.freezing import frozen_recipe, summarising_as_members
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
 from cytodist.jobs.schedule import batches
-from cytodist.metadata import as_groups, repeated_subject_warnings, values_of
-from cytodist.notices import Notice
+from cytodist.metadata import as_groups, values_of
 from cytodist.specs.jobs import RebuildSpec, ReferenceSpec
 from cytodist.specs.prepare import GroupedThresholds, Prepare
 from cytodist.specs.summaries import Binning
-
-FEW_MEMBERS = 5
 
 
 def check_library_size(brief: Brief, members: int, catalog: Catalog) -> None:
@@ -42,7 +40,7 @@ def _rebuilding_brief(spec: RebuildSpec, catalog: Catalog) -> Brief:
     request = ReferenceSpec(
         samples=old.samples,
         name=spec.name or old.name,
-        subject=spec.subject or old.subject,
+        subject=spec.subject if "subject" in spec.model_fields_set else old.subject,
         prepare=old.frozen.prepare,
         summary=summary,
         metric=old.frozen.metric,
@@ -62,7 +60,6 @@ def brief(spec: ReferenceSpec | RebuildSpec, catalog: Catalog) -> Brief:
     if spec.subject and not as_groups(values_of(written.members, spec.subject)).any():
         raise InputError(f"All the samples have the same '{spec.subject}'. For a library of one subject, leave it out.")
     check_library_size(written, len(written.members), catalog)
-    written.warnings += [] if spec.subject else repeated_subject_warnings(written.members)
     return written
 
 
@@ -95,9 +92,7 @@ def phases(brief: Brief, context: Context) -> Phases:
     def assemble(_: int) -> Bundle:
         rows = np.concatenate([context.output("leave-out", task)["spacings"] for task in range(len(runs))])
         library, result = with_spacings(spacings().library, rows), summarising.result()
-        if library.subjects.max() + 1 < FEW_MEMBERS:
-            message = f"With fewer than {FEW_MEMBERS} distinct members, the limit for 'unlike any' is a rough one."
-            result["warnings"].append(Notice(code="few_members", message=message))
+        result["warnings"] += library_warnings(library)
         return result | {"reference": context.keep_library(lambda kept: kept or library), "nearest": library.nearest}
 
     return [

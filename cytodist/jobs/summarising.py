@@ -33,6 +33,7 @@ class _Part(NamedTuple):
     """Some of the arrays in a sample's summary, which are cached together."""
 
     name: str
+    """What is added to the summary's own cache key."""
     compute: Callable[[Prepared], Bundle]
 
 

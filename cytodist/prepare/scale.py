@@ -83,13 +83,14 @@ def _is_mass(header: Header) -> bool:
 
 
 def amplifier_floor(header: Header) -> float | None:
-    """Return a log amplifier's lowest value: as declared, or where positive fractions span its four decades."""
+    """Return a log amplifier's lowest value: as declared, or where fractions start at 0.1 or 1 and span decades."""
     if declared := [channel.log_floor for channel in signals(header) if channel.log_floor]:
         return float(f"{max(declared):.1g}")
     lowest = min(profile.low for profile in _profiles(header))
     floor = 1.0 if lowest > 0.9 else 0.1
-    spans_decades = 0.9 * floor < lowest <= 10 * floor and SMALL < sample_top(header) <= 1.03e4 * floor
-    return floor if spans_decades and not all(profile.whole for profile in _profiles(header)) else None
+    spans_decades = 0.9 * floor < lowest <= 2 * floor and max(SMALL, 50 * floor) < sample_top(header) <= 1.03e4 * floor
+    are_fractions = not all(profile.whole for profile in _profiles(header))
+    return floor if spans_decades and are_fractions and header.events >= FEW_EVENTS else None
 
 
 def family_of(header: Header) -> Family:

@@ -29,11 +29,16 @@ class Spec(BaseModel):
 S = TypeVar("S", bound=BaseModel)
 
 
+def _is_branch(part: object) -> bool:
+    """Tell the parts of an error's path that name no field, but the body or one of a field's possible types."""
+    return part == "body" or "[" in str(part) or str(part).startswith("constrained-")
+
+
 def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     """Turn validation errors into sentences that name each field."""
     sentences = []
     for error in errors:
-        path = ".".join(str(part)[:60] for part in error["loc"] if part != "body" and "[" not in str(part))
+        path = ".".join(str(part)[:60] for part in error["loc"] if not _is_branch(part))
         message = "No such field" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
         sentences.append(f"{path}: {message.rstrip('.')}." if path else f"{message.rstrip('.')}.")
     return " ".join(list(dict.fromkeys(sentences))[:6]).encode(errors="replace").decode()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cytodist.errors import ConflictError
-from cytodist.notices import quoted
+from cytodist.notices import listed, quoted
 from cytodist.prepare.gates import gate_files_of
 from cytodist.sample import Metadata
 from cytodist.store.files import sync
@@ -83,8 +83,8 @@ def delete_sample(project: Project, id: str) -> None:
     project.redis.ping()
     with project.lock():
         record = project.samples.get(id)
-        if users := [reference.name for reference in _references(project) if id in reference.samples]:
-            raise ConflictError(f"'{record.name}' is a member of the reference {quoted(users)}. Delete that first.")
+        if users := [f"'{each.name}' ({each.id})" for each in _references(project) if id in each.samples]:
+            raise ConflictError(f"'{record.name}' is a member of the reference {listed(users)}. Delete that first.")
         _discard(project, record)
         project.sample_index.remove(record)
 

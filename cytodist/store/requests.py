@@ -11,7 +11,7 @@ from cytodist.store.files import make_folder
 from cytodist.store.project import Project
 from cytodist.store.samples import SampleRecord, Staged
 
-FIRST_DEFAULTS = {"center": "mean", "noise_floor": False}
+DEFAULTS_OF_RELEASE_0_1 = {"center": "mean", "noise_floor": False}
 
 
 class UploadRequest(BaseModel):
@@ -24,24 +24,25 @@ def request_hash(spec: JobSpec) -> str:
     return digest(spec.KIND, spec.model_dump(mode="json", exclude_unset=True))
 
 
-def _with_first_defaults(value: object) -> object:
+def _as_release_0_1(value: object) -> object:
+    """Leave out the fields that release 0.1 lacked, and put its defaults back, wherever the request is silent."""
     if isinstance(value, list):
-        return list(map(_with_first_defaults, value))
+        return list(map(_as_release_0_1, value))
     if not isinstance(value, JobSpec | Candidate | Binning):
         return value
-    fields = {name: _with_first_defaults(own) for name, own in value}
+    fields = {name: _as_release_0_1(own) for name, own in value}
     added = {"subject", "depth", "job"} if isinstance(value, MaybeFrozen) else {"subject"}
     for name in fields.keys() - value.model_fields_set:
         if name in added:
             del fields[name]
-        elif name in FIRST_DEFAULTS:
-            fields[name] = FIRST_DEFAULTS[name]
+        elif name in DEFAULTS_OF_RELEASE_0_1:
+            fields[name] = DEFAULTS_OF_RELEASE_0_1[name]
     return fields
 
 
-def first_release_hash(spec: JobSpec) -> str:
+def hash_of_release_0_1(spec: JobSpec) -> str:
     """Return the hash under which cytodist 0.1 stored a request: with its fields and its defaults filled in."""
-    return digest(spec.KIND, _with_first_defaults(spec))
+    return digest(spec.KIND, _as_release_0_1(spec))
 
 
 def check_retry(first: str, again: str) -> None:

@@ -17,8 +17,8 @@ from cytodist.summaries.splits import assign, grow
 
 REGION_COUNTS = (4, 16, 64)
 CAUTION = 3
-"""Counting noise is taken at this many times its variance. Noise adds to every distance, while the part of a small
-offset that is lost is lost from similar samples alike."""
+"""Counting noise is taken at this many times its variance. Shrinking too much costs little, because similar samples
+lose the same part, while noise adds to every distance."""
 BORROWED_EVENTS = 4
 """A bin's variance is blended with the whole sample's, as if that had been measured on this many more events."""
 
@@ -53,15 +53,15 @@ def _mean_row(rows: Floats, counts: Floats) -> Floats:
 
 
 @kernel
-def _move_regions(region_of: Ints, counts: Floats, variances: Floats, left: Floats) -> None:
-    """Take off `left`, the offsets that are not yet accounted for, the believable part of each region's mean."""
-    regions, d = region_of.max() + 1, left.shape[1]
+def _move_regions(region_of: Ints, counts: Floats, variances: Floats, unexplained: Floats) -> None:
+    """Take the believable part of each region's mean off the bins' unexplained offsets."""
+    regions, d = region_of.max() + 1, unexplained.shape[1]
     events, offsets, noise = np.zeros(regions), np.zeros((regions, d)), np.zeros((regions, d))
-    for b in range(len(left)):
+    for b in range(len(unexplained)):
         r = at(region_of[b])
         events[r] += counts[b]
         for c in range(d):
-            offsets[r, c] += counts[b] * left[b, c]
+            offsets[r, c] += counts[b] * unexplained[b, c]
             noise[r, c] += counts[b] * variances[b, c]
     signal, total = np.zeros(d), counts.sum()  # The variance of the true offsets between regions, in each channel.
     for r in np.flatnonzero(events):
@@ -69,11 +69,11 @@ def _move_regions(region_of: Ints, counts: Floats, variances: Floats, left: Floa
             offsets[r, c] /= events[r]
             noise[r, c] *= CAUTION / events[r] / max(events[r], 1.0)
             signal[c] += events[r] / total * (offsets[r, c] ** 2 - noise[r, c])
-    for b in range(len(left)):
+    for b in range(len(unexplained)):
         r = at(region_of[b])
         for c in range(d):
             if 0 < signal[c] < np.inf:
-                left[b, c] -= offsets[r, c] * signal[c] / (signal[c] + noise[r, c])
+                unexplained[b, c] -= offsets[r, c] * signal[c] / (signal[c] + noise[r, c])
 
 
 @kernel
@@ -81,15 +81,15 @@ def _shrunk(counts: Floats, means: Floats, mean_squares: Floats, regions: Ints) 
     """Return the believable part of each bin's mean step from its pooled centre."""
     overall = _mean_row(means, counts)
     usual = np.maximum(_mean_row(mean_squares, counts) - overall * overall, 0.0)
-    variances, left = np.empty(means.shape), means - overall
+    variances, unexplained = np.empty(means.shape), means - overall
     for b in range(len(means)):
         for c in range(means.shape[1]):
             squares = counts[b] * max(mean_squares[b, c] - means[b, c] ** 2, 0.0)
             variances[b, c] = (squares + BORROWED_EVENTS * usual[c]) / (max(counts[b] - 1, 0.0) + BORROWED_EVENTS)
     for level in range(len(regions)):
-        _move_regions(regions[level], counts, variances, left)
-    _move_regions(np.arange(len(means)).astype(np.int32), counts, variances, left)
-    return means - (left - _mean_row(left, counts))
+        _move_regions(regions[level], counts, variances, unexplained)
+    _move_regions(np.arange(len(means)).astype(np.int32), counts, variances, unexplained)
+    return means - (unexplained - _mean_row(unexplained, counts))
 
 
 def own_centres(cloud: Cloud, bins: Ints, masses: Floats, centres: Floats, regions: Ints) -> Floats:

@@ -81,6 +81,9 @@ def _diversity(
 ) -> Result | None:
     """Measure diversity for a matrix that came without it. Where that cannot be done, say so and go on."""
     used = distances.get("frozen") or distances["spec"]
+    if "tubes" in distances:
+        console.print("There is no diversity.csv, because the cells of joined tubes are not measured together.")
+        return None
     summary = parse(DistancesSpec, {"samples": ["any"], "summary": used["summary"]}).summary
     fields = {"summary": used["summary"]} if default_measures(summary) and summary.form != "events" else {}
     fields |= {name: distances["spec"][name] for name in ("depth", "seed")}
@@ -123,4 +126,6 @@ def compare(paths: Sequence[Path], out: Path, sheet: Path | None, spec: Path | N
             file.writelines(chunks)
     for warning in result["warnings"]:
         console.print(f"Warning: {warning['message']}")
-    console.print(f"Compared {len(entries)} samples on {len(result['channels'])} channels. See {out / 'report.html'}")
+    console.print(
+        f"Compared {len(result['names'])} samples on {len(result['channels'])} channels. See {out / 'report.html'}"
+    )

@@ -113,6 +113,43 @@ def test_the_donor_is_the_stratum_when_it_is_in_both_groups(rng):
     assert np.mean(false) <= 0.1 and np.mean(true) >= 0.8
 
 
+def test_replicate_tubes_of_a_paired_design_are_not_independent(rng):
+    visit, false = np.arange(36) // 3, []
+    columns = {"group": visit % 2, "subject": visit // 2}
+    for _ in range(80):
+        points = rng.normal(0, 5, (6, 4))[visit // 2] + rng.normal(size=(12, 4))[visit] + rng.normal(0, 0.1, (36, 4))
+        false.append(is_found(matrix_of(points), **columns))
+    found = analysed(matrix_of(points + 3 * (visit % 2)[:, None]), **columns).permanova["group"]
+    assert np.mean(false) <= 0.1 and (found["p_value"], found["unit"]) == (2 / 64, "subject_and_group")
+
+
+def test_a_donor_that_alone_is_in_both_groups_is_named(rng):
+    found = analysed(matrix_of(rng.normal(size=(10, 2))), group=np.arange(10) // 5, subject=list("abcdeefghi"))
+    assert found.permanova["group"]["p_value"] is None and "1 of 9 ('e')" in str(found.warnings)
+
+
+@pytest.mark.parametrize("design", ["partly paired", "more tubes in one group", "a wider batch"])
+def test_a_design_alone_makes_no_difference_in_spread(rng, design):
+    flagged = []
+    for _ in range(250):
+        if design == "a wider batch":
+            columns = {"group": uneven_groups(rng), "batch": BATCHES}
+            points = rng.normal(size=(30, 5)) * (1 + 2 * BATCHES[:, None])
+        else:
+            donor = np.repeat(np.arange(18), [2] * 6 + [1] * 12 if design == "partly paired" else [1] * 9 + [4] * 9)
+            group = np.r_[[0, 1] * 6, [1] * 12] if design == "partly paired" else donor // 9
+            columns = {"group": group, "subject": donor}
+            points = rng.normal(size=(18, 5))[donor] + rng.normal(size=(len(donor), 5))
+        flagged.append("spread_differs" in codes(analysed(matrix_of(points), **columns)))
+    assert np.mean(flagged) <= 0.1
+
+
+def test_a_depth_does_not_turn_shares_into_counted_events(rng):
+    first, second = (from_array(rng.normal(size=(300, 3)), weights=rng.random(300)) for _ in range(2))
+    found = cytodist.explain(first, second, depth=200, permutations=9)
+    assert found.p_value is None and found.distance == cytodist.explain(first, second, permutations=0).distance
+
+
 def test_donors_that_repeat_are_pointed_out_and_are_not_their_own_neighbours(rng):
     donor = np.arange(12) // 2
     result = matrix_of(np.column_stack([donor, rng.normal(0, 0.01, 12)]))
@@ -192,6 +229,12 @@ def test_metadata_is_matched_to_rows_by_sample_and_not_by_position(rng, names):
     if names == "distinct":
         for given in (shuffled, [s.metadata for s in shuffled], {s.name: s.metadata for s in shuffled}):
             assert cytodist.analyse(cytodist.Result(result), given, group="g").permanova == right
+        misspelt = [samples[0].metadata | {"name": "t00"}, *(s.metadata for s in samples[7:0:-1])]
+        with pytest.raises(InputError, match="rows for 't0'"):
+            cytodist.analyse(result, iter(misspelt), group="g")
+    for wrong in ([s.events.values for s in samples], {"t0": "a"}):
+        with pytest.raises(InputError, match="takes its metadata from"):
+            cytodist.analyse(result, wrong, group="g")
     with pytest.raises(InputError, match="none of the samples given"):
         cytodist.analyse(result, samples[1:], group="g")
 

@@ -50,8 +50,8 @@ def test_two_kinds_of_like_members_are_not_taken_for_two_donors(rng):
     assert flagged([rng.choice(kinds[2], 3000)], library) == 1 and flagged([rng.choice(kinds[0], 3000)], library) == 0
 
 
-def test_a_large_library_is_gauged_on_some_members_whatever_their_order(monkeypatch):
-    monkeypatch.setattr(spacing, "MOST_GAUGED", 20)
+def test_a_large_library_sets_its_limit_on_some_members_whatever_their_order(monkeypatch):
+    monkeypatch.setattr(spacing, "MOST_LIMIT_SETTERS", 20)
     members = [from_array(values, name=str(k)) for k, values in enumerate(cohort(3, 50, 150, 3))]
     start = cytodist.build_reference(members[:5], **BINS)
     at_once = cytodist.extend_reference(start, members[5:])
@@ -90,6 +90,17 @@ def test_drift_names_the_one_channel_that_moved_and_is_quiet_otherwise(rng, chan
     assert np.mean(false) <= 0.05
     sizes = [abs(row["z"]) for row in query["drift"]]
     assert len(sizes) == channels and sizes == sorted(sizes, reverse=True)
+
+
+def test_drift_is_seen_in_a_channel_on_a_much_smaller_scale(rng):
+    *members, query = rng.normal(size=(9, 400, 4)) * [1e4, 1e4, 1, 1]
+    found = cytodist.neighbors([query + np.eye(4)[3] * 3], cytodist.build_reference(members, **BINS))
+    assert found.queries[0]["drift"][0]["name"] == "4" and found.queries[0]["unlike_any"]
+
+
+def test_a_query_is_told_that_its_library_has_unnamed_replicates():
+    members = [from_array(values, metadata={"donor": k // 3}) for k, values in enumerate(cohort(0, 6, 50, 2))]
+    assert "repeated_subjects" in codes(cytodist.neighbors(members[:1], cytodist.build_reference(members)))
 
 
 def test_a_channels_change_is_that_of_its_trimmed_mean_with_any_summary_and_weights(rng):

@@ -50,6 +50,7 @@ def test_a_format_1_reference_is_extended_and_rebuilt(stack, known):
         client.extend_reference(request["reference"], request["samples"])
         [query] = client.run("/v1/neighbors", **request).queries
         assert [near["distance"] for near in query["neighbors"]] == pytest.approx([0, *distances])
+        assert query["drift"] is None and not query["unlike_any"]
         jobs = client.request("GET", "/v1/jobs?kind=distances&status=succeeded").json()["jobs"]
         with pytest.raises(ServiceError, match="has not kept its bins"):
             client.explain(*client.wait(jobs[-1]["id"]).samples[:2], job=jobs[-1]["id"])

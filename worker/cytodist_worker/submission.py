@@ -16,7 +16,7 @@ from cytodist.store.context import InlineContext
 from cytodist.store.files import new_id, now
 from cytodist.store.jobs import JobRecord
 from cytodist.store.project import Project
-from cytodist.store.requests import check_retry, first_release_hash, request_hash
+from cytodist.store.requests import check_retry, hash_of_release_0_1, request_hash
 from cytodist_worker.backend import Backend
 from cytodist_worker.logs import event
 from cytodist_worker.staffing import staff
@@ -92,7 +92,7 @@ def submit(backend: Backend, project: Project, spec: JobSpec, idempotency_key: s
     backend.redis.ping()
     with suppress(NotFoundError):
         first = project.jobs.get(id)
-        if first.request != first_release_hash(spec):
+        if first.request != hash_of_release_0_1(spec):
             check_retry(first.request, request)
         return first
     check_callback(spec.callback_url, backend.settings)

@@ -97,8 +97,7 @@ def _sentences(kind: str, result: Bundle) -> Iterator[str]:
         if len(tests := result["permanova"]) == 2 and "unit" in tests["group"]:  # Release 0.1 tested each key alone.
             yield f"The test of {spec['group']} allowed for {spec['batch']}."
         if subject := spec.get("subject"):
-            whole = next(iter(tests.values()))["unit"] == "subject"
-            yield f"Labels were swapped {'between whole levels' if whole else 'within each level'} of {subject}."
+            yield f"Samples with the same {subject} were not taken to be independent."
 
 
 def methods(kind: str, result: Bundle) -> str:

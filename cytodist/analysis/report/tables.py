@@ -95,7 +95,9 @@ def _evaluation(result: Bundle) -> Iterator[Table]:
 def _analysis(result: Bundle) -> Iterator[Table]:
     note = "Each p-value allows for the other key. Variation that both keys could explain is in the batch's R squared."
     fields = ["key", "r_squared", "f", "p_value", "least_p_value", "unit", "reason"]
-    yield _table("PERMANOVA", result["permanova"].values(), fields, note if len(result["permanova"]) > 1 else "")
+    tests = result["permanova"].values()
+    are_adjusted = len(tests) == 2 and all("unit" in test for test in tests)  # Release 0.1 tested each key alone.
+    yield _table("PERMANOVA", tests, fields, note if are_adjusted else "")
     note = "0 means that batches do not matter. The lower, the more each sample's nearest are of its own batch."
     yield _table("Assay variation", filter(None, [result["assay_variation"]]), ["score", "p_value"], note)
     yield _table("Nearest neighbours", [result], ["neighbor_correlation", "neighbor_accuracy"])
