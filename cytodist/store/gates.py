@@ -31,8 +31,8 @@ def read_gates(upload: Upload) -> GateRecord:
         name=upload.file_name,
         created=upload.received,
         format=file.format,
-        populations=list(dict.fromkeys(path for sample in file.strategies for path in file.populations(sample))),
-        samples=list(file.original_files),
+        populations=file.populations(),
+        samples=file.samples(),
     )
 
 

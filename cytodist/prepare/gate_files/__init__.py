@@ -1,0 +1,102 @@
+"""Populations from Gating-ML 2.0 files and FlowJo workspaces.
+
+A file is read into gates that never change, so samples and threads can share them. FlowKit supplies
+the scales. Its readers and its `GatingStrategy` are not used: they drop parts of both formats, fail a
+whole file for one gate, and keep one sample's events for the next.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cytodist.arrays import Array, Mask
+from cytodist.errors import PreparationError, ReadError
+from cytodist.names import name_key
+from cytodist.notices import quoted
+from cytodist.prepare.gate_files.binding import Binding, find_sample, is_counted_file
+from cytodist.prepare.gate_files.elements import read_xml
+from cytodist.prepare.gate_files.flowjo import read_workspace
+from cytodist.prepare.gate_files.gating_ml import ROOT_NAME, read_gating_ml
+from cytodist.prepare.gate_files.membership import BoundPopulation
+from cytodist.prepare.gate_files.model import GateTree
+from cytodist.sample import Header
+
+__all__ = ["Binding", "Format", "GateFile", "bind", "members", "open_gate_file"]
+
+Format = Literal["gating-ml", "flowjo"]
+
+
+class GateFile(NamedTuple):
+    format: Format
+    trees: Sequence[GateTree]
+    """One for each sample of a workspace. A Gating-ML file has one for all samples."""
+
+    def populations(self) -> list[str]:
+        """Return the path of every population that any sample has."""
+        return list(dict.fromkeys(gate.path for tree in self.trees for gate in tree.gates.values()))
+
+    def samples(self) -> list[str]:
+        """Return the names of the samples that a workspace has gates for."""
+        return [tree.sample for tree in self.trees] if self.format == "flowjo" else []
+
+
+def open_gate_file(path: Path) -> GateFile:
+    """Parse a gate file, or take it from those parsed lately."""
+    status = path.stat()
+    return _parsed(path, (status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=8)
+def _parsed(path: Path, _version: tuple[int, int]) -> GateFile:
+    root_name, root = read_xml(path)
+    if root_name == ROOT_NAME:
+        return GateFile("gating-ml", [read_gating_ml(root)])
+    if root.tag == "Workspace":
+        return GateFile("flowjo", read_workspace(root))
+    raise ReadError("The gate file is neither Gating-ML 2.0 nor a FlowJo 10 workspace.")
+
+
+def _find_population(tree: GateTree, wanted: str) -> str:
+    """Find a population by its whole path, or else by the end of it."""
+    known = {gate.path: name for name, gate in tree.gates.items()}
+    found = [wanted] if wanted in known else [path for path in known if path.endswith(f"/{wanted}")]
+    if len(found) != 1:
+        problem = "several populations" if found else "no population"
+        whose = f" for '{tree.sample}'" if tree.sample else ""
+        choices = f"Choose from {quoted(found or known, 40)}." if known else "That sample has no gates."
+        raise PreparationError(f"The gate file has {problem} '{wanted}'{whose}. {choices}")
+    return known[found[0]]
+
+
+def bind(path: Path, population: str, header: Header, known_as: list[str]) -> Binding:
+    """Find a sample in a gate file, and refuse a population that cannot be applied to it."""
+    file = open_gate_file(path)
+    index = find_sample(file.trees, header, known_as) if file.format == "flowjo" else 0
+    tree = file.trees[index]
+    binding = Binding(
+        sample=tree.sample,
+        names=[channel.name for channel in header.channels],
+        markers=[channel.marker or "" for channel in header.channels],
+        spillover=header.spillover,
+        time_scales=[header.time_step if name_key(channel.name) == "time" else 1 for channel in header.channels],
+        sample_index=index,
+        is_counted_file=is_counted_file(tree, header),
+    )
+    BoundPopulation(tree, _find_population(tree, population), binding, known_as[0])
+    return binding
+
+
+def _bound_tree(file: GateFile, binding: Binding) -> GateTree:
+    if binding.sample_index is not None:
+        return file.trees[binding.sample_index]
+    named = [tree for tree in file.trees if tree.sample == binding.sample]
+    if len(named) != 1:
+        raise PreparationError(f"The workspace has {len(named)} samples named '{binding.sample}'. Send the job again.")
+    return named[0]
+
+
+def members(path: Path, population: str, binding: Binding, values: Array) -> Mask:
+    """Tell which events are in a population. The file's own compensation and transforms define it."""
+    tree = _bound_tree(open_gate_file(path), binding)
+    return BoundPopulation(tree, _find_population(tree, population), binding, tree.sample or "a sample").members(values)

@@ -1,0 +1,150 @@
+"""Find a sample in a workspace, and the channels of a gate in a sample."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cytodist.arrays import Array, Floats, Ints
+from cytodist.errors import PreparationError
+from cytodist.names import is_compensated, name_key
+from cytodist.notices import quoted
+from cytodist.prepare.gate_files.flowjo import flowjo_name
+from cytodist.prepare.gate_files.model import Axis, Compensation, GateTree
+from cytodist.readers.files import match_key
+from cytodist.sample import Header, Spillover
+from cytodist.specs.base import Spec
+
+
+class Binding(Spec):
+    """What a gate file needs to know of one sample. Jobs store it, so a new field needs a default."""
+
+    sample: str
+    """Its name in the workspace."""
+    names: list[str]
+    markers: list[str]
+    spillover: Spillover | None
+    time_scales: list[float]
+    """For each channel, $TIMESTEP if it is the time, and otherwise 1."""
+    sample_index: int | None = None
+    """Its index in the workspace, where names can repeat. A job stored by 0.1.0 has only the name."""
+    is_counted_file: bool = False
+    """Whether it is the file whose counts the workspace stores."""
+
+
+def find_sample(trees: Sequence[GateTree], header: Header, known_as: Sequence[str]) -> int:
+    """Return the index of the workspace's sample that has one of the names, or else the same $FIL."""
+    keys = [match_key(name) for name in known_as]
+    original = header.original_file
+    searches = [
+        *([k for k, tree in enumerate(trees) if key in (tree.sample_key, tree.file_key)] for key in keys),
+        [k for k, tree in enumerate(trees) if original and original in (tree.sample, tree.original_file)],
+    ]
+    found = next(filter(None, searches), [])
+    if not found:
+        raise PreparationError(
+            f"The workspace has no gates for '{known_as[0]}'. It has {quoted(tree.sample for tree in trees)}."
+        )
+    tie_breaks: list[Callable[[GateTree], bool]] = [
+        lambda tree: tree.original_file == original,
+        lambda tree: tree.events == header.events,
+        lambda tree: tree.file_key in keys,
+    ]
+    for fits in tie_breaks:
+        found = [k for k in found if fits(trees[k])] or found
+    if len(found) > 1:
+        raise PreparationError(
+            f"The workspace has {len(found)} samples that could be '{known_as[0]}', and their events, $FIL and file "
+            "names do not tell which. Remove the others from a copy of the workspace, or give each its own name."
+        )
+    return found[0]
+
+
+def is_counted_file(tree: GateTree, header: Header) -> bool:
+    """Tell the file that FlowJo counted from a subsample or an export of it, by its events, $FIL and channels."""
+    channels = {flowjo_name(channel.name) for channel in header.channels}
+    return (
+        tree.events == header.events
+        and tree.original_file == (header.original_file or "")
+        and (not tree.channels or channels <= set(tree.channels))
+    )
+
+
+class WeightedSum(NamedTuple):
+    """A channel as a gate sees it: one of the sample's columns, or several if it is compensated."""
+
+    columns: list[int]
+    weights: Floats
+
+    def of(self, values: Array, rows: Ints) -> Floats:
+        return np.asarray(values[rows[:, np.newaxis], self.columns] @ self.weights)
+
+
+class Channels:
+    """One sample's columns, under the names that gate files use."""
+
+    def __init__(self, binding: Binding, tree: GateTree) -> None:
+        self.binding, self.tree = binding, tree
+        self.names = [flowjo_name(name) for name in binding.names]
+        self.compensated = [k for k, name in enumerate(self.names) if is_compensated(name)]
+
+    def _find(self, name: str) -> int | None:
+        """Find a channel by its name or its marker. A compensated one may carry any program's mark."""
+        compensated = [k for k in self.compensated if name_key(self.names[k]) == name_key(name)]
+        found = (
+            [k for k, own in enumerate(self.binding.names) if own == name]
+            or [k for k, own in enumerate(self.names) if own == flowjo_name(name)]
+            or [k for k, marker in enumerate(self.binding.markers) if marker == name and k not in compensated]
+        )
+        if not found and is_compensated(name):
+            found = compensated
+        if len(found) > 1:
+            raise PreparationError(f"'{name}' could mean any of {quoted(self.binding.names[k] for k in found)}")
+        return found[0] if found else None
+
+    def _require(self, name: str) -> int:
+        column = self._find(name)
+        if column is None:
+            raise PreparationError(f"it needs the channel '{name}', and the sample has {quoted(self.names, 60)}")
+        return column
+
+    def _dye(self, matrix: Compensation, dye: int) -> WeightedSum:
+        weights = matrix.unmixing[:, dye]
+        detectors = [detector for detector, weight in zip(matrix.detectors, weights, strict=True) if weight != 0]
+        if is_compensated(matrix.dyes[dye]) and any(self._find(detector) is None for detector in detectors):
+            exported = self._find(matrix.dyes[dye])  # An export may hold the compensated channels alone.
+            if exported is not None:
+                return WeightedSum([exported], np.ones(1))
+        return WeightedSum([self._require(detector) for detector in detectors], weights[weights != 0])
+
+    def _compensation(self, axis: Axis, column: int) -> Compensation | None:
+        """Return the matrix of an axis. The sample's own matters only for the channels that it covers."""
+        if axis.compensation != "FCS":
+            return axis.compensation
+        own = self.binding.spillover
+        if own is None or (own.matrix and column not in map(self._find, own.channels)):
+            return None
+        if not own.matrix:
+            raise PreparationError("it uses the sample's own spillover matrix, which is damaged")
+        return Compensation.from_spillover(own.channels, own.channels, own.matrix)
+
+    def _gain(self, axis: Axis, column: int) -> float:
+        time_step = self.binding.time_scales[column]
+        if axis.time_gain is None:
+            return time_step
+        if name_key(self.names[column]) == "time" and time_step == 1 and self.tree.time_step != 1:
+            raise PreparationError("it gates on time, and the sample has lost the $TIMESTEP that gives its unit")
+        return axis.time_gain
+
+    def resolve(self, name: str, axis: Axis) -> WeightedSum:
+        """Find a channel or a dye that an axis names, compensated as the axis asks."""
+        if isinstance(axis.compensation, Compensation) and name in axis.compensation.dyes:
+            return self._dye(axis.compensation, axis.compensation.dyes.index(name))
+        column = self._require(name)
+        matrix = self._compensation(axis, column)
+        detectors = [self._find(detector) for detector in matrix.detectors] if matrix else []
+        if matrix is None or column not in detectors:
+            return WeightedSum([column], np.array([self._gain(axis, column)], np.float64))
+        if len(matrix.dyes) != len(detectors):
+            raise PreparationError(f"it names the detector '{name}' of a spectral matrix, in place of a dye")
+        return self._dye(matrix, detectors.index(column))

@@ -1,0 +1,183 @@
+"""What a gate file says, whichever format it is in. Nothing here changes once the file is read.
+
+A gate that cannot be applied raises `PreparationError` with a clause that gives the reason, such as
+"its matrix is singular". Whoever asked for the gate puts its name in front.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal, Self
+
+import numpy as np
+from flowutils.gating import points_in_ellipsoid, points_in_polygon
+
+from cytodist.arrays import Floats, Mask
+from cytodist.errors import PreparationError
+from cytodist.prepare.gate_files.scales import Scale
+
+MAX_DEPTH = 100
+"""How deeply gates may be nested."""
+
+
+@dataclass(frozen=True)
+class Compensation:
+    """Column j of `unmixing` holds the weight of each detector in dye j."""
+
+    dyes: Sequence[str]
+    detectors: Sequence[str]
+    unmixing: Floats
+
+    @classmethod
+    def from_spillover(cls, dyes: Sequence[str], detectors: Sequence[str], rows: Sequence[Sequence[float]]) -> Self:
+        """Invert a matrix with a row for each dye, by least squares if there are more detectors than dyes."""
+        spillover = as_matrix(rows, len(dyes), len(detectors))
+        if np.linalg.matrix_rank(spillover) < len(dyes):
+            raise PreparationError("its spillover matrix is singular")
+        invert = np.linalg.inv if len(dyes) == len(detectors) else np.linalg.pinv
+        return cls(dyes, detectors, np.asarray(invert(spillover), np.float64))
+
+
+def as_matrix(rows: Sequence[Sequence[float]], height: int, width: int) -> Floats:
+    """Return rows of numbers as an array, if they have the shape that they should."""
+    if not rows or len(rows) != height or any(len(row) != width for row in rows):
+        raise PreparationError(f"it needs a matrix of {height} by {width} numbers, and the one given is damaged")
+    return np.array(rows, np.float64)
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Gating-ML's a (x - b) / (y - c) of two channels, held within `bounds`."""
+
+    x: str
+    y: str
+    a: float
+    b: float
+    c: float
+    bounds: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension of a gate."""
+
+    source: str | Ratio
+    compensation: Compensation | Literal["FCS"] | None
+    """The gate file's matrix, the sample's own, or none."""
+    scale: Scale | None
+    time_gain: float | None = None
+    """What a workspace multiplies the stored time by, in place of $TIMESTEP."""
+
+
+@dataclass(frozen=True)
+class Rectangle:
+    limits: Sequence[tuple[float | None, float | None]]
+    """On each axis, the lowest value inside and the first one beyond. None leaves a side open."""
+
+    def contains(self, points: Floats) -> Mask:
+        inside = np.ones(len(points), bool)
+        for values, (low, high) in zip(points.T, self.limits, strict=True):
+            if low is not None:
+                inside &= values >= low
+            if high is not None:
+                inside &= values < high
+        return inside
+
+
+@dataclass(frozen=True)
+class Polygon:
+    vertices: Floats
+
+    def contains(self, points: Floats) -> Mask:
+        return np.asarray(points_in_polygon(self.vertices, points), bool)
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    mean: Floats
+    covariance: Floats
+    distance_square: float
+
+    def contains(self, points: Floats) -> Mask:
+        return np.asarray(points_in_ellipsoid(self.covariance, self.mean, self.distance_square, points), bool)
+
+
+@dataclass(frozen=True)
+class Region:
+    """A shape whose coordinates are on the scales of its axes."""
+
+    axes: Sequence[Axis]
+    shape: Rectangle | Polygon | Ellipsoid
+    keeps_inside: bool = True
+
+
+@dataclass(frozen=True)
+class Operand:
+    gate: str
+    is_complement: bool = False
+
+
+@dataclass(frozen=True)
+class Boolean:
+    """The events in all or any of other populations. NOT is a single operand that is a complement."""
+
+    operator: Literal["and", "or"]
+    operands: Sequence[Operand]
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A gate that cannot be applied. It fails only the populations that depend on it."""
+
+    reason: str
+
+
+Rule = Region | Boolean | Unusable
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A population: the events of its parent that its rule keeps."""
+
+    path: str
+    parent: str | None
+    rule: Rule
+    stored_count: int | None = None
+    """How many events FlowJo found in it."""
+
+    def depends_on(self) -> list[str]:
+        operands = [operand.gate for operand in self.rule.operands] if isinstance(self.rule, Boolean) else []
+        return operands if self.parent is None else [self.parent, *operands]
+
+
+@dataclass(frozen=True)
+class GateTree:
+    """The gates of a Gating-ML file, or of one sample in a workspace with what is stored of that sample's file."""
+
+    gates: Mapping[str, Gate]
+    """By the name that other gates use: an id in Gating-ML, and a path in a workspace."""
+    sample: str = ""
+    sample_key: str = ""
+    file_key: str = ""
+    """The names of the sample and of its file, in the form in which they are matched."""
+    original_file: str = ""
+    """The $FIL keyword."""
+    events: int | None = None
+    channels: Sequence[str] = field(default_factory=list)
+    time_step: float = 1
+
+    def needed_for(self, wanted: str) -> dict[str, Gate]:
+        """Return a gate and all that it depends on, each after those that it needs."""
+        needs: dict[str, list[str]] = {}
+        waiting = [wanted]
+        while waiting:
+            name = waiting.pop()
+            if name not in self.gates:
+                raise PreparationError(f"it refers to '{name}', which is no population of the file")
+            if name not in needs:
+                needs[name] = self.gates[name].depends_on()
+                waiting += needs[name]
+        try:
+            return {name: self.gates[name] for name in TopologicalSorter(needs).static_order()}
+        except CycleError:
+            raise PreparationError("its gates refer to each other in a circle") from None

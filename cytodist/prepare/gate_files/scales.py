@@ -1,0 +1,74 @@
+"""The scales on which gates are drawn. FlowKit computes them, and no other module imports it."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from cytodist.arrays import Floats
+from cytodist.errors import PreparationError, ReadError
+
+FLOWKIT_TRANSFORMS = {
+    "flin": ("LinearTransform", ("T", "A")),
+    "flog": ("LogTransform", ("T", "M")),
+    "fasinh": ("AsinhTransform", ("T", "M", "A")),
+    "logicle": ("LogicleTransform", ("T", "W", "M", "A")),
+    "hyperlog": ("HyperlogTransform", ("T", "W", "M", "A")),
+    "log": ("WSPLogTransform", ("offset", "decades")),
+    "biex": ("WSPBiexTransform", ("neg", "width", "pos", "maxRange")),
+}
+"""For each XML element, FlowKit's class and the attributes that are its arguments, in order."""
+BIEX_CHANNELS = 4096
+"""FlowKit's biexponential runs from 0 to this, where the other transforms run from 0 to 1."""
+MAX_MAGNITUDE = 1e15
+"""Far beyond any axis. Values are held within it, because logicle and hyperlog are solved by iteration."""
+
+
+class Transform(Protocol):
+    def apply(self, events: Floats) -> Floats: ...
+
+
+@lru_cache(maxsize=256)
+def _transform(kind: str, parameters: tuple[float, ...]) -> Transform:
+    """Make one of FlowKit's transforms, which keep no state, and check that it rises."""
+    try:
+        import flowkit  # It is optional, and slow to import.
+    except ImportError:
+        raise ReadError("This gate file needs FlowKit. Install cytodist with its extra 'gates'.") from None
+    impossible = PreparationError(f"its '{kind}' scale has impossible parameters")
+    try:
+        with np.errstate(all="ignore"):
+            transform: Transform = getattr(flowkit.transforms, FLOWKIT_TRANSFORMS[kind][0])(*parameters)
+            steps = np.diff(transform.apply(np.geomspace(1e-3, 1e7, 11)))
+    except (ArithmeticError, LookupError, ValueError):
+        raise impossible from None
+    if not (np.isfinite(steps).all() and steps.min() >= 0 and steps.max() > 0):
+        raise impossible
+    return transform
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A transform that maps an axis to about 0 to 1. Events beyond `bounds` are piled up on them."""
+
+    kind: str
+    parameters: tuple[float, ...]
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    def __post_init__(self) -> None:
+        _transform(self.kind, self.parameters)  # Impossible parameters are refused as the file is read.
+
+    def of_coordinates(self, values: Floats) -> Floats:
+        """Transform a gate's coordinates, to which the bounds do not apply."""
+        with np.errstate(all="ignore"):
+            scaled = _transform(self.kind, self.parameters).apply(np.clip(values, -MAX_MAGNITUDE, MAX_MAGNITUDE))
+        return scaled / BIEX_CHANNELS if self.kind == "biex" else scaled
+
+    def of_events(self, values: Floats) -> Floats:
+        """Transform events. A missing value stays missing."""
+        if self.kind == "flog" and self.bounds[0] > -math.inf:
+            values = np.maximum(values, 0)  # Negative events have no logarithm, and belong on the lower bound.
+        scaled = np.clip(self.of_coordinates(values), *self.bounds)
+        return np.where(np.isnan(values), np.nan, scaled)
