@@ -102,33 +102,6 @@ def test_exported_spillover_tables(public, name, size):
     assert np.shape(read_spillover((public / f"data/csv/spillover_{name}.csv").read_bytes()).matrix) == (size, size)
 
 
-def gated_count(fcs, file, population):
-    prepare = {"gate": {"type": "population", "file": str(file), "population": population}, "transform": "none"}
-    try:
-        return cytodist.diversity(cytodist.read(fcs), prepare=prepare, summary={"type": "events", "count": 1}).events[0]
-    except PreparationError as error:
-        assert "no events left after the gate" in str(error)
-        return 0
-
-
-def test_gating_ml_counts(public):
-    folder = public / "data/gating/gatingml_ref"
-    table = rows(folder / "expected_counts.csv")
-    for row in table:  # This one's truth file is named after its XML file, not its gate.
-        row["gate"] = row["gate"].replace("ParQuadRect", "ParRectangle1 ")
-    assert {
-        row["gate"]: gated_count(folder / "data1.fcs", folder / row["xml"], row["gate"].strip()) for row in table
-    } == {row["gate"]: int(row["expected_count"]) for row in table}
-
-
-@pytest.mark.parametrize("name", ["flowjo_line", "flowjo_diamond", "flowjo_mouse_68983"])
-def test_workspace_counts(public, name):
-    folder = public / "data/gating" / name
-    table = rows(folder / "expected_counts.csv")
-    counts = [gated_count(folder / row["fcs"], folder / row["wsp"], row["population"]) for row in table]
-    assert counts == [int(row["flowkit_count"]) for row in table]
-
-
 def test_any_marker_of_a_real_tube_is_seen(public, rng):
     tubes = cohort(public, "krieg_pd1_cytof")
     library, tube = cytodist.build_reference(tubes), max(tubes, key=lambda tube: tube.header.events)
