@@ -86,6 +86,11 @@ def population(name, *parts, kind="RectangleGate", count=-1, inside=1, children=
     )
 
 
+def ellipse_gate(name, foci, edge):
+    shape = f"<gating:foci>{vertices(foci)}</gating:foci><gating:edge>{vertices(edge)}</gating:edge>"
+    return population(name, axis("FSC-A"), axis("C"), shape, kind="EllipsoidGate")
+
+
 def boolean_node(tag, name, *paths):
     dependents = "".join(f'<Dependent name="{path}"/>' for path in paths)
     return f'<{tag} name="{name}" owningGroup="" count="-1"><Dependents>{dependents}</Dependents></{tag}>'
@@ -409,9 +414,7 @@ def test_an_ellipse_lies_on_axes_that_need_not_start_at_zero(check, values, degr
     along, across = np.array([np.cos(angle), np.sin(angle)]), np.array([-np.sin(angle), np.cos(angle)])
     focus = np.sqrt(major**2 - minor**2) * along
     edge = centre + np.array([major * along, -major * along, minor * across, -minor * across])
-    shape = f"<gating:foci>{vertices([centre + focus, centre - focus])}</gating:foci>"
-    shape += f"<gating:edge>{vertices(edge)}</gating:edge>"
-    ellipse = population("G", axis("FSC-A"), axis("C"), shape, kind="EllipsoidGate")
+    ellipse = ellipse_gate("G", [centre + focus, centre - focus], edge)
     bins = (values[:, [0, 3]] - [-200, 100]) / [1200, 800] * 256 - centre
     right = (bins @ along / major) ** 2 + (bins @ across / minor) ** 2 <= 1
     check(workspace(flowjo_sample(ellipse, scales=linear("FSC-A", -200) + linear("C", 100, 900))), "G", right)
@@ -455,6 +458,7 @@ def test_an_event_with_a_missing_value_is_not_outside_a_gate(check, values):
     check(text, "G", values[:, 1] < 500, cytodist.from_array(values, CHANNELS, name="tube"))
 
 
+ELLIPSE_SCALES = {"scales": linear("FSC-A") + linear("C")}
 TRIANGLE = population("Bad", axis("A"), axis("C"), vertices([[0, 0], [9, 0], [9, 9]]), kind="PolygonGate")
 
 
@@ -468,11 +472,14 @@ TRIANGLE = population("Bad", axis("A"), axis("C"), vertices([[0, 0], [9, 0], [9,
         (population("Bad", axis("Comp-A", 0)), {"matrix": ""}, "needs the channel 'Comp-A'"),
         (population("Bad", axis("Comp-A", 0)), {"matrix": flowjo_matrix(method="WLS")}, "unmixes by 'WLS'"),
         (population("Bad", axis("Comp-A", 0)), {"matrix": flowjo_matrix() * 2}, "'Comp-A' 2 times"),
+        (ellipse_gate("Bad", [[1, 1]] * 2, [[1, 1]] * 4), {}, "no scale for 'FSC-A'"),
+        (ellipse_gate("Bad", [[1, 1]] * 2, [[1, 1]] * 4), ELLIPSE_SCALES, "no width"),
+        (ellipse_gate("Bad", [[1, 1]] * 2, [[1e308, 1]] * 4), ELLIPSE_SCALES, "far outside"),
         (boolean_node("AndNode", "Bad", "Good", "Gone"), {}, "refers to 'Gone'"),
         ('<Population name="Bad" count="5"/>', {}, "needs one <Gate>"),
         ('<ClusterNode name="Bad" count="5"/>', {}, "'ClusterNode' populations"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_workspace_gate_that_cannot_be_applied_fails_alone_and_by_name(
     check, saved, tube, values, bad, options, cause

@@ -26,7 +26,7 @@ from cytodist.prepare.gate_files.model import (
     Region,
     Rule,
 )
-from cytodist.prepare.gate_files.scales import Scale
+from cytodist.prepare.gate_files.scales import MAX_MAGNITUDE, Scale
 from cytodist.readers.files import match_key
 
 BOOLEAN_NODES = {"AndNode": "and", "OrNode": "or", "NotNode": "not"}
@@ -88,6 +88,8 @@ def _ellipse(gate: Element) -> Ellipsoid:
     """Make an ellipse from its foci and the ends of its axes, of which the furthest gives the major axis."""
     foci = elements.vertices(child(gate, "foci"), at_least=2) / DISPLAY_BINS
     ends = elements.vertices(child(gate, "edge"), at_least=4) / DISPLAY_BINS
+    if max(np.abs(foci).max(), np.abs(ends).max()) > MAX_MAGNITUDE:
+        raise PreparationError("its ellipse lies far outside its plot")
     centre = foci.mean(axis=0)
     to_focus = foci[0] - centre
     semi_major = np.linalg.norm(ends - centre, axis=1).max()
