@@ -1,5 +1,8 @@
 """Simulated samples, and FCS files with any quirk."""
 
+import csv
+import io
+
 import numpy as np
 
 import cytodist
@@ -83,3 +86,10 @@ def rows_of(**columns):
     """Turn columns of metadata into a dictionary for each sample."""
     lists = [np.asarray(column).tolist() for column in columns.values()]
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+def as_csv(sample):
+    """Export a sample's events as a table, with nothing of its file but the channels' names and markers."""
+    headings = [f"{c.name} :: {c.marker}" if c.marker else c.name for c in sample.header.channels]
+    csv.writer(text := io.StringIO()).writerows([headings, *sample.events.values.astype(str)])
+    return text.getvalue()

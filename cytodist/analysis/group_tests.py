@@ -57,7 +57,7 @@ class GroupTests:
         elif not self._design(key, other).contrasts.size:
             reason = f"'{key}' cannot be told apart from '{other}'"
         else:
-            reason = f"swapping the labels of '{key}' changes nothing, since there is only one subject in each group or only one pair"
+            reason = f"'{key}' has only one subject in each group, or only one pair"
         self._warn(code, f"There is no p-value for '{key}': {reason}.{way_out}")
         return f"{reason}."
 

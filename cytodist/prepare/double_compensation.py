@@ -15,7 +15,8 @@ CLEAR_OF_NOISE = 2
 """An event tells only if its expected spill is this many times the reach of the detector's negative values."""
 MISSING_SPILL, PRESENT_SPILL = 0.3, (0.7, 1.3)
 """A reading is evidence for one side or the other at these shares of the expected spill."""
-TELLING_SHARE = 0.2
+TELLING_SHARE = 0.1
+"""A detector takes a side if this share of its bright events do."""
 
 
 @kernel

@@ -1,6 +1,5 @@
 """Put a request's panel onto the samples' channels, in place of what their files say."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from cytodist.errors import PreparationError
@@ -44,14 +43,14 @@ class Labelling:
         [kind, _] = kinds_of((Column(channel.name, row.marker, False), beside))
         return replace(channel, marker=row.marker, kind="marker" if kind == "twin" else kind)
 
-    def apply(self, headers: Sequence[Header]) -> list[Header]:
-        """Return the headers with the panel's markers and kinds. Refuse a marker on a channel that no sample has."""
-        found = [
-            header.model_copy(update={"channels": list(map(self._labelled, header.channels))}) for header in headers
-        ]
+    def apply(self, header: Header) -> Header:
+        """Return a header with the panel's markers and kinds."""
+        return header.model_copy(update={"channels": list(map(self._labelled, header.channels))})
+
+    def check_all_found(self, example: Header) -> None:
+        """Refuse a marker on a channel that none of the headers had, which would be left out in silence."""
         if unknown := [row.channel for key, row in self.rows.items() if row.marker and key not in self.used]:
             raise PreparationError(
-                f"prepare.panel names {quoted(unknown, 30)}, which no sample has. The first sample has "
-                f"{quoted((channel.name for channel in headers[0].channels), 60)}."
+                f"prepare.panel names {quoted(unknown, 30)}, which no sample has. One has "
+                f"{quoted((channel.name for channel in example.channels), 60)}."
             )
-        return found

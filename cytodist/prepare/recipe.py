@@ -110,10 +110,12 @@ def resolve(
     With `may_be_missing` a sample can lack some channels. With `by_marker` a channel is its
     marker, whichever detector carries it.
     """
-    members, headers = [sample.member for sample in samples], [sample.header for sample in samples]
     if spec.panel:
-        headers = Labelling(spec.panel).apply(headers)
-        samples = [sample._replace(header=header) for sample, header in zip(samples, headers, strict=True)]
+        labelling = Labelling(spec.panel)
+        samples = [sample._replace(header=labelling.apply(sample.header)) for sample in samples]
+        if spec.channels is None:
+            labelling.check_all_found(samples[0].header)
+    members, headers = [sample.member for sample in samples], [sample.header for sample in samples]
     panels, panel_of = _panels(samples, spec.aliases)
     selection = select(panels, spec.channels, may_be_missing, by_marker)
     columns = [selection.columns[place] for place in panel_of]

@@ -1,5 +1,8 @@
 """A panel: a table that says which marker each channel carries and, optionally, what kind of channel it is."""
 
+import csv
+import io
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from cytodist.errors import ReadError
@@ -30,6 +33,12 @@ def _cells(table: Table, headings: tuple[str, ...]) -> list[str | None] | None:
     keys = [name_key(name) for name in table.names]
     found = [keys.index(key) for heading in headings for key in (heading, f"{heading}s") if key in keys]
     return table.texts(found[0]).to_list() if found else None
+
+
+def panel_text(rows: Sequence[PanelRow]) -> str:
+    """Write a panel as the CSV text that a request takes."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([PanelRow._fields, *rows])
+    return text.getvalue()
 
 
 def read_panel(data: bytes) -> list[PanelRow]:

@@ -76,6 +76,10 @@ def compare(
     paths: Annotated[list[Path], Argument(exists=True, metavar="FILE_OR_DIR...")],
     out: Annotated[Path, Option("--out", "-o", file_okay=False, help="The folder for the matrix and the report.")],
     sheet: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A table of metadata.")] = None,
+    panel: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="A table of channels and markers.", show_default="the folder's own"),
+    ] = None,
     spec: Annotated[Path | None, Option(exists=True, dir_okay=False, help="JSON as for POST /v1/distances.")] = None,
     server: Annotated[str | None, Option(help="Work on this server, with the key in CYTODIST_KEY.")] = None,
 ) -> None:
@@ -83,7 +87,7 @@ def compare(
     from cytodist_service import compare, engines
 
     engine = engines.RemoteEngine(server, os.environ.get("CYTODIST_KEY")) if server else engines.Engine()
-    compare.compare(paths, out, sheet, spec, engine)
+    compare.compare(paths, out, sheet, panel, spec, engine)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from cytodist.errors import CytodistError, InputError
 from cytodist.jobs.local import cores
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.notices import listed
-from cytodist.readers.files import match_key
+from cytodist.readers.files import match_key, reading
 from cytodist.results import Result
 from cytodist.specs.base import json_object, parse
 from cytodist.specs.jobs import DistancesSpec
@@ -25,16 +25,17 @@ from cytodist_service.engines import Engine, Entry
 INSTRUMENT_FILES = (".fcs", ".lmd", ".mqd")
 TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 OUTPUTS = ("distances.csv", "diversity.csv", "report.html", "result.json")
-USUAL_SHEETS = ("samples", "sample_sheet", "samplesheet", "metadata", "panel", "markers")
+USUAL_PANELS = ("panel", "markers")
+USUAL_SHEETS = ("samples", "sample_sheet", "samplesheet", "metadata", *USUAL_PANELS)
 """Tables by these names describe a folder's samples, and are not among them."""
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def _files_in(folder: Path, sheet: Path | None) -> list[Path]:
-    """Return a folder's instrument files or, if it has none, its tables."""
+def _files_in(folder: Path, others: Sequence[Path]) -> list[Path]:
+    """Return a folder's instrument files or, if it has none, its tables, but none of `others`."""
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] not in ".~")
-    files = [path for path in files if path.name not in OUTPUTS and not (sheet and path.samefile(sheet))]
+    files = [path for path in files if path.name not in OUTPUTS and not any(map(path.samefile, others))]
     for suffixes in (INSTRUMENT_FILES, TABLES):
         found = [path for path in files if path.name.lower().removesuffix(".gz").endswith(suffixes)]
         if found := [path for path in found if suffixes != TABLES or match_key(path.name) not in USUAL_SHEETS]:
@@ -47,6 +48,24 @@ def _files_in(folder: Path, sheet: Path | None) -> list[Path]:
 def _request(spec: Path | None) -> dict[str, Any]:
     fields = json_object(spec.read_bytes(), str(spec)) if spec else {}
     return {name: value for name, value in fields.items() if name not in ("samples", "against")}
+
+
+def _panel_in(paths: Sequence[Path]) -> Path | None:
+    """Find a table named `panel` or `markers` in the folders. Several must say the same."""
+    files = (file for path in paths if path.is_dir() for file in sorted(path.iterdir()) if file.is_file())
+    found = [file for file in files if file.suffix.lower() in TABLES and match_key(file.name) in USUAL_PANELS]
+    if len({file.read_bytes() for file in found}) > 1:
+        raise InputError(f"There are several panels: {listed(found)}. Choose one with --panel.")
+    return found[0] if found else None
+
+
+def _with_panel(fields: dict[str, Any], panel: Path) -> dict[str, Any]:
+    from cytodist.readers.panel import panel_text, read_panel
+
+    with reading(str(panel)):
+        text = panel_text(read_panel(panel.read_bytes()))
+    console.print(f"Markers are as {panel} names them.")
+    return fields | {"prepare": fields.get("prepare", {}) | {"panel": {"table": text}}}
 
 
 def _apply_sheet(sheet: Path, entries: Sequence[Entry], engine: Engine) -> None:
@@ -96,11 +115,16 @@ def _diversity(
         return None
 
 
-def compare(paths: Sequence[Path], out: Path, sheet: Path | None, spec: Path | None, engine: Engine) -> None:
+def compare(
+    paths: Sequence[Path], out: Path, sheet: Path | None, panel: Path | None, spec: Path | None, engine: Engine
+) -> None:
     """Write distances.csv, diversity.csv, report.html and result.json."""
     fields = _request(spec)
-    parse(DistancesSpec, fields | {"samples": ["any"]})
-    files = [file for path in paths for file in (_files_in(path, sheet) if path.is_dir() else [path])]
+    asked = parse(DistancesSpec, fields | {"samples": ["any"]})
+    if panel := panel or (None if asked.reference or asked.prepare.panel else _panel_in(paths)):
+        fields = _with_panel(fields, panel)
+    others = [path for path in (sheet, panel) if path]
+    files = [file for path in paths for file in (_files_in(path, others) if path.is_dir() else [path])]
     out.mkdir(parents=True, exist_ok=True)
     with Progress(console=console) as progress:
 

@@ -148,3 +148,32 @@ def test_thresholds_by_batch_correspond(public):
     found = cytodist.distances(samples, prepare={"channels": ["Ly6G", "CD11b", "Ly6C"], "thresholds": by_batch})
     for levels in found.spec["prepare"]["thresholds"]["values"].values():
         assert 1000 < levels["Ly6G"] < 2200 and 1500 < levels["CD11b"] < 3500 and 8000 < levels["Ly6C"] < 14_000
+
+
+def test_a_panel_labels_real_tubes(public):
+    panel = {"table": (public / "data/cohorts/ot_activation_lsrii/markers.csv").read_text()}
+    found = cytodist.distances(cohort(public, "ot_activation_lsrii")[:2], prepare={"panel": panel})
+    assert found.markers == ["CD8", "Va2", "CD69", "Hoechst-405", "Hoechst-430", "CD44", "CD4", "CD11c"]
+
+
+def test_one_bright_event_leaves_a_real_cohort_alone(public):
+    samples = cohort(public, "spectre_wnv_bm")[:3]
+    values = samples[0].events.values.copy()
+    values[0, 0] = 700_000
+    spoilt = cytodist.from_array(values, [channel.name for channel in samples[0].header.channels])
+    before, after = (cytodist.distances([first, *samples[1:]]) for first in (samples[0], spoilt))
+    assert after.spec["prepare"] == before.spec["prepare"] and after.matrix == pytest.approx(before.matrix, rel=0.05)
+
+
+def test_raw_files_are_compensated_and_then_not_again(public):
+    patterns = ["cohorts/ot_*/*_2?.fcs", "fcs/facsaria_flowjo*", "gating/*68983/*.fcs", "raw/peacoqc/*.fcs"]
+    for path in (path for pattern in patterns for path in public.glob(f"data/{pattern}")):
+        [raw] = cytodist.read(path)
+        names, spillover = [channel.name for channel in raw.header.channels], raw.header.spillover
+        values = raw.events.values[:, [names.index(name) for name in spillover.channels]] @ np.linalg.inv(
+            spillover.matrix
+        )
+        request = {"prepare": {"compensation": spillover.model_dump()}, "summary": {"type": "first_moment"}}
+        assert "already_compensated" not in codes(cytodist.distances([raw], **request)), path.name
+        done = cytodist.from_array(values, spillover.channels)
+        assert "already_compensated" in codes(cytodist.distances([done], **request)), path.name

@@ -46,6 +46,17 @@ def test_compare_writes_the_matrix_where_diversity_cannot_be_measured(tmp_path):
     assert not (tmp_path / "diversity.csv").exists()
 
 
+def test_compare_takes_a_panel_or_the_folders_own(study, tmp_path):
+    def markers(*words):
+        assert compare(folder, *words, "-o", tmp_path / "out").returncode == 0
+        return json.loads((tmp_path / "out/result.json").read_text())["markers"]
+
+    shutil.copytree(study, folder := tmp_path / "study")
+    (folder / "Markers.csv").write_bytes("Channel;Antigen\nPE-A;IFNγ\nAPC-A;CD4\n".encode("utf-16"))
+    (tmp_path / "other.csv").write_text("channel,marker\nFITC-A,CD5\n")
+    assert markers() == ["IFNγ", "CD4"] and markers("--panel", tmp_path / "other.csv") == ["CD5"]
+
+
 def test_a_bad_file_ends_in_one_line(study, tmp_path):
     (tmp_path / "cut.fcs").write_bytes((study / "healthy_1.fcs").read_bytes()[:5000])
     run = compare(tmp_path, "-o", tmp_path / "out")

@@ -1,0 +1,105 @@
+"""The automatic recipe follows the instrument, and nothing else: no wild event, order of rows or file format."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cytodist
+from cytodist import from_array
+from cytodist.example import fcs_bytes
+from tests.samples import AS_IS, as_csv, codes, cohort, means, read_bytes
+
+EVENTS, DYES, METALS = 1500, ["FITC-A", "PE-A", "APC-A"], ["Nd142Di", "Er170Di", "Yb176Di"]
+
+
+def stained(rng, noise, bright, share=0.35):
+    positive = rng.random((EVENTS, 3)) < share
+    return rng.normal(0, noise, (EVENTS, 3)) + positive * rng.lognormal(np.log(bright), 0.5, (EVENTS, 3))
+
+
+INSTRUMENTS = {  # How to make a tube, its channels, its $CYT, and the right cofactor.
+    "conventional": (lambda rng: stained(rng, 50, 8000), DYES, "LSRII", 150),
+    "unstained": (lambda rng: stained(rng, 50, 700, 0.05), DYES, "LSRII", 150),
+    "narrow": (lambda rng: stained(rng, 0.5, 100), DYES, "MACSQuant", 1),
+    "spectral": (lambda rng: stained(rng, 1200, 2e5), DYES, "Aurora", 6000),
+    "32 bits": (lambda rng: stained(rng, 2.5e5, 5e7), DYES, "ZE5", 500_000),
+    "log amplifier": (lambda rng: np.clip(np.abs(stained(rng, 4, 300)), 1, 9999), DYES, "FACSCanto", 1),
+    "mass": (lambda rng: np.maximum(stained(rng, 1, 150), 0), METALS, "DVSSCIENCES-CYTOF", 5),
+    "mass, by marker": (lambda rng: np.maximum(stained(rng, 1, 150), 0), ["CD3", "CD4", "CD8"], "Helios", 5),
+    "arcsinh": (lambda rng: np.arcsinh(stained(rng, 50, 8000) / 150), DYES, "LSRII", None),
+    "display": (lambda rng: 900 + 500 * np.arcsinh(stained(rng, 50, 8000) / 150), DYES, "LSRII", None),
+}
+
+
+def recipe(samples):
+    found = cytodist.distances(samples, summary={"type": "first_moment"}, threads=1)
+    return found.channels, found.spec["prepare"]["transform"]
+
+
+@pytest.mark.parametrize("instrument", INSTRUMENTS)
+@given(seed=st.integers(0, 2**32), wild=st.lists(st.sampled_from([1e30, -1e30, 3e9, 7e5, -5e4, 0.5, 40]), max_size=5))
+@settings(max_examples=8)
+def test_wild_events_row_order_and_format_leave_the_recipe_alone(tmp_path_factory, instrument, seed, wild):
+    (make, names, cytometer, cofactor), rng = INSTRUMENTS[instrument], np.random.default_rng(seed)
+    tubes, folder = [make(rng) for _ in range(3)], tmp_path_factory.mktemp("tubes")
+    spoilt = [tube.copy() for tube in tubes]
+    spoilt[0][rng.choice(EVENTS, len(wild), replace=False), rng.integers(3, size=len(wild))] = wild
+    right = names, {"type": "arcsinh", "cofactor": cofactor} if cofactor else "none"
+    for arrays in (tubes, spoilt, [tube[np.argsort(tube[:, 0])] for tube in spoilt]):
+        files = [read_bytes(folder, fcs_bytes(a, dict.fromkeys(names, ""), {"$CYT": cytometer}))[0] for a in arrays]
+        assert recipe(files) == recipe([read_bytes(folder, as_csv(file))[0] for file in files]) == right
+
+
+@given(seed=st.integers(0, 2**32), events=st.integers(1, 3000), dtype=st.sampled_from([np.float32, np.float64]))
+@settings(max_examples=30)
+def test_a_profile_holds_the_quantiles_of_all_finite_events(seed, events, dtype):
+    rng = np.random.default_rng(seed)
+    values = (rng.normal(size=events) * 10 ** rng.uniform(-2, 6, events)).astype(dtype)
+    profile = from_array(rng.permutation(np.r_[values, [np.nan, np.inf]].astype(dtype))).header.channels[0].profile
+    ordered = np.sort(values)
+    for found, exact in ((profile.p25, ordered[events // 4]), (profile.p75, ordered[3 * events // 4])):
+        assert 8 / 9 <= found / exact <= 1 + 1e-6 or abs(exact) < 1e-6
+    assert (profile.lowest, profile.highest, profile.share_at_highest) == (ordered[0], ordered[-1], 1 / events)
+    assert profile.low <= profile.p02 <= profile.p25 <= profile.p75 <= profile.high
+
+
+@pytest.mark.parametrize("summary", [{"type": "kmeans", "bins": 16}, {"type": "equal_bins"}], ids=str)
+@pytest.mark.parametrize("scale", [1, 5000])
+def test_an_impossible_event_is_dropped_even_without_a_transform(summary, scale):
+    arrays = [scale * values for values in cohort(0, 3, 800, 3)]
+    spoilt = [np.vstack([arrays[0], [1e30, 0, 0]]), *arrays[1:]]
+    clean, found = (cytodist.distances(each, prepare=AS_IS, summary=summary) for each in (arrays, spoilt))
+    assert found.matrix == pytest.approx(clean.matrix) and found.events == clean.events
+    assert codes(found) - codes(clean) == {"impossible_events"}
+    assert means([from_array(spoilt[0])], impossible="keep", **AS_IS)[0, 0] > 1e26
+    assert cytodist.emd(arrays[0], spoilt[0]) == pytest.approx(1e30 / 801)
+
+
+def test_a_rare_bright_population_is_possible(rng):
+    events = stained(rng, 50, 1, 0)
+    events[:3, 0] = 250_000
+    assert cytodist.distances([events, stained(rng, 50, 8000)]).events == [EVENTS, EVENTS]
+
+
+def test_an_unstained_tube_of_a_narrow_range_follows_its_job_and_its_reference(rng):
+    tubes = [
+        from_array(values, DYES) for values in (stained(rng, 0.5, 100), stained(rng, 0.5, 90), stained(rng, 0.5, 1, 0))
+    ]
+    assert recipe(tubes)[1]["cofactor"] == 1
+    assert cytodist.neighbors(tubes[2:], cytodist.build_reference(tubes[:2])).queries[0]["unlike_any"]
+
+
+@pytest.mark.parametrize("source", ["file", "request"])
+@given(seed=st.integers(0, 2**32), error=st.sampled_from([0.8, 1, 1.25]), share=st.sampled_from([0.1, 0.5, 0.8]))
+@settings(max_examples=15)
+def test_a_matrix_is_applied_to_raw_events_and_not_to_compensated_ones(tmp_path_factory, source, seed, error, share):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("tubes")
+    dyes, spill = stained(rng, 40, 10_000, share), rng.uniform(0.03, 0.25, (3, 3)) * (1 - np.eye(3))
+    matrix = np.eye(3) + error * spill
+    keywords = {"SPILL": ",".join(map(str, [3, *DYES, *matrix.ravel()]))} if source == "file" else {}
+    asked = {} if source == "file" else {"compensation": {"channels": DYES, "matrix": matrix.tolist()}}
+    raw = dyes @ (np.eye(3) + spill)
+    files = [read_bytes(folder, fcs_bytes(a, dict.fromkeys(DYES, ""), keywords))[0] for a in (raw, dyes)]
+    right = [raw.mean(axis=0) @ np.linalg.inv(matrix), dyes.mean(axis=0)]
+    assert means(files, **AS_IS, **asked) == pytest.approx(np.array(right), rel=1e-5)
