@@ -25,6 +25,11 @@ MOST_JSON_BYTES = 32 * 2**20
 """For the body of a request, other than a sample."""
 MOST_SIDE_FILE_BYTES = 256 * 2**20
 """For JSON samples, sample sheets and gate files, which are parsed in memory."""
+MAX_SHEET_CELLS = 2_000_000
+"""The API holds a sample sheet's cells while it matches the rows to samples."""
+MAX_TEXT_TABLE_BYTES = 2**20
+MAX_TEXT_TABLE_LINES = 2000
+"""For a spillover or panel table inside a request, which the API parses itself."""
 
 
 class Limits(BaseModel):

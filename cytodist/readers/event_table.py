@@ -1,5 +1,6 @@
 """A table of events to samples: which columns are channels, labels, weights and sample ids."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,10 +13,15 @@ from cytodist.limits import Limits
 from cytodist.names import name_key
 from cytodist.notices import quoted
 from cytodist.readers.draft import Draft, check_shape, checked_weights, named_channel
+from cytodist.readers.grid import batch_rows
 from cytodist.readers.table import Table
 from cytodist.sample import Channel, Header
 
 SAMPLE_COLUMNS = ("sample id", "sampleid", "sample", "id")
+SOURCE_COLUMN = re.compile(
+    r"(omiq|orig|original|source|fcs)*(file|sample)(name|path|id|identifier|index|idx|no|nr|num|number)?|origident"
+)
+"""What programs call the column that they add when they concatenate files, in lower case and without punctuation."""
 WEIGHT_COLUMNS = ("wt", "weight", "weights")
 MOST_LABELS = 10_000
 """A text column with more distinct values is an id of some kind, and cannot be gated on."""
@@ -29,9 +35,22 @@ def _find(table: Table, wanted: str | None, usual: tuple[str, ...]) -> list[int]
     return found
 
 
-def _groups(table: Table, column: int) -> dict[str | None, Ints]:
+def _sample_column(table: Table, wanted: str | None) -> int | None:
+    """Find the column that tells the table's samples apart. One whose values never repeat numbers the events."""
+    for column in _find(table, wanted, SAMPLE_COLUMNS):
+        if wanted or table.texts(column).n_unique() < len(table.lines):
+            return column
+    sources = [k for k, name in enumerate(table.names) if SOURCE_COLUMN.fullmatch(name_key(name).replace(" ", ""))]
+    names_first = sorted(sources, key=lambda column: table.numbers[column].count())
+    return next((column for column in names_first if 1 < table.texts(column).n_unique() < len(table.lines)), None)
+
+
+def _groups(table: Table, column: int | None, limits: Limits) -> dict[str | None, Ints]:
     """Return the rows of each sample, in order of first appearance."""
+    if column is None:
+        return {None: np.arange(len(table.lines), dtype=np.uint32)}
     ids = table.texts(column)
+    limits.check("max_samples", ids.n_unique(), "It has {} samples")
     for row in ids.is_null().arg_true().head(1):
         raise ReadError(f"Line {table.lines[row]} has nothing in the sample column '{table.names[column]}'.")
     groups = ids.to_frame("id").with_row_index().group_by("id", maintain_order=True).agg("index")
@@ -63,15 +82,27 @@ def _channel(table: Table, column: int, values: Floats) -> Channel:
     return channel
 
 
-def _labels(table: Table, columns: list[int], rows: Ints | slice) -> tuple[dict[str, list[str]], Ints | None]:
+def _labels(columns: list[tuple[str, pl.Series]], rows: Ints) -> tuple[dict[str, list[str]], Ints | None]:
+    """Return the distinct values of each named text column in these rows, and each row's index into them."""
     levels: dict[str, list[str]] = {}
     codes = []
-    for column in columns:
-        texts = table.texts(column).fill_null("")[rows]
-        if table.names[column] not in ("", *levels) and texts.n_unique() <= MOST_LABELS:
-            levels[table.names[column]] = texts.unique().sort().to_list()
-            codes.append((texts.rank("dense") - 1).to_numpy())
+    for name, column in columns:
+        texts = column.gather(rows)
+        if name not in levels and texts.n_unique() <= MOST_LABELS:
+            levels[name] = texts.unique().sort().to_list()
+            codes.append(texts.cast(pl.Enum(levels[name])).to_physical().to_numpy())
     return levels, np.column_stack(codes).astype(np.int32) if codes else None
+
+
+def _events(table: Table, columns: list[int], order: Ints) -> Floats:
+    """Copy columns into one array with the table's rows in this order, a batch at a time to spare memory."""
+    numbers = pl.DataFrame([table.numbers[k].alias(str(k)) for k in columns])
+    targets = np.empty_like(order)
+    targets[order] = np.arange(len(order), dtype=order.dtype)
+    events, step = np.empty(numbers.shape), batch_rows(numbers.width)
+    for start in range(0, numbers.height, step):
+        events[targets[start : start + step]] = numbers.slice(start, step).to_numpy(order="c")
+    return events
 
 
 def read_event_table(
@@ -79,26 +110,25 @@ def read_event_table(
 ) -> Iterator[Draft]:
     """Yield a draft for each sample in the table."""
     check_shape(min(len(table.lines), 1), len(table.names), limits)
-    ids = _find(table, sample_column, SAMPLE_COLUMNS)
-    ids = [k for k in ids if sample_column or table.columns[k].n_unique() < len(table.lines)][:1]
+    ids = _sample_column(table, sample_column)
     weighing = _find(table, weight_column, WEIGHT_COLUMNS)[:1]
-    rest = [k for k in range(len(table.names)) if k not in ids + weighing]
+    rest = [k for k in range(len(table.names)) if k != ids and k not in weighing]
     texts = [k for k in rest if _is_text(table, k)]
-    values = {k: _values(table, k) for k in rest if k not in texts}
-    if not values:
+    numeric = [k for k in rest if k not in texts]
+    if not numeric:
         raise ReadError("It is not an FCS file, and as a table it has no column of numbers.")
-    channels = [_channel(table, k, column) for k, column in values.items()]
-    events = pl.DataFrame([table.numbers[k].alias(str(k)) for k in values]).to_numpy(order="c")
+    channels = [_channel(table, k, _values(table, k)) for k in numeric]
     weights = _values(table, weighing[0]) if weighing else None
-    if ids:
-        limits.check("max_samples", table.columns[ids[0]].n_unique(), "It has {} samples")
-    groups: dict[str | None, Ints | slice] = {**_groups(table, ids[0])} if ids else {None: slice(None)}
+    label_columns = [(table.names[k], table.texts(k).fill_null("").rechunk()) for k in texts if table.names[k]]
+    groups = _groups(table, ids, limits)
+    events = _events(table, numeric, np.concatenate(list(groups.values())))
+    lines, start = table.lines.to_numpy(), 0
     for name, rows in groups.items():
-        block, lines = events[rows], table.lines[rows]
-        check_shape(len(block), len(channels), limits)
-        levels, labels = _labels(table, texts, rows)
-        header = Header(events=len(block), channels=[replace(c) for c in channels], labels=levels)
-        draft = Draft(header, [block], name if len(groups) > 1 else None, labels=labels)
+        check_shape(len(rows), len(channels), limits)
+        levels, labels = _labels(label_columns, rows)
+        header = Header(events=len(rows), channels=[replace(c) for c in channels], labels=levels)
+        draft = Draft(header, [events[start : start + len(rows)]], name if len(groups) > 1 else None, labels=labels)
         if weights is not None:
-            draft.weights = checked_weights(weights[rows], "line", lines.to_numpy())
+            draft.weights = checked_weights(weights[rows], "line", lines[rows])
+        start += len(rows)
         yield draft

@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from cytodist.errors import ReadError
-from cytodist.readers.text import WESTERN, decode
+from cytodist.readers.text import decode
 from cytodist.sample import Spillover
 
 
@@ -84,7 +84,7 @@ def _rejoined(tokens: list[str], delimiter: str) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def _decoded(value: str) -> str:
-    return decode(value.encode("latin-1"), WESTERN)
+    return decode(value.encode("latin-1"))
 
 
 @lru_cache(maxsize=32)

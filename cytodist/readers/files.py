@@ -14,13 +14,15 @@ from numpy.typing import ArrayLike
 from cytodist.arrays import Array
 from cytodist.errors import InputError
 from cytodist.limits import DEFAULT_LIMITS, MOST_SIDE_FILE_BYTES, Limits
-from cytodist.readers.array import read_array, read_json
+from cytodist.readers.array import read_array
 from cytodist.readers.draft import Draft, complete
 from cytodist.readers.fcs import SIGNATURE, read_fcs
-from cytodist.readers.unpack import table_bytes, unpacked
+from cytodist.readers.json_sample import read_json
+from cytodist.readers.unpack import first_bytes, unpacked
 from cytodist.sample import Events, Metadata, Sample
 
 EXTENSION = re.compile(r"\.(fcs|lmd|mqd|csv|tsv|txt|xlsx|parquet|json)(\.gz)?$|\.gz$", re.IGNORECASE)
+_START_BYTES = 64
 
 
 def stem(file_name: str) -> str:
@@ -42,6 +44,11 @@ def reading(what: str) -> Iterator[None]:
         raise type(error)(f"Cannot read '{what}'. {error}") from None
 
 
+def is_fcs(path: Path) -> bool:
+    """Tell whether a file, gzipped or not, is one that the FCS reader takes."""
+    return SIGNATURE.match(first_bytes(path, _START_BYTES)) is not None
+
+
 def drafts(
     file: BinaryIO,
     limits: Limits,
@@ -50,7 +57,7 @@ def drafts(
     name: str | None = None,
 ) -> Iterator[Draft]:
     """Yield the file's samples in order. A `name` replaces the one in a JSON sample."""
-    start = file.read(64)
+    start = file.read(_START_BYTES)
     file.seek(0)
     if SIGNATURE.match(start):
         yield from read_fcs(file, limits)
@@ -59,9 +66,9 @@ def drafts(
         yield replace(draft, name=name or draft.name)
     else:  # Polars is slow to import and starts threads, so it is loaded only for a table.
         from cytodist.readers.event_table import read_event_table
-        from cytodist.readers.table import read_table
+        from cytodist.readers.table import read_large_table
 
-        yield from read_event_table(read_table(table_bytes(file, limits), limits), sample_column, weight_column, limits)
+        yield from read_event_table(read_large_table(file, limits), sample_column, weight_column, limits)
 
 
 def sample_name(draft: Draft, index: int, name: str) -> str:

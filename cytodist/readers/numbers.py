@@ -1,11 +1,18 @@
 """Cells to numbers, whichever marks a spreadsheet used for decimals and thousands."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from cytodist.errors import ReadError
+from cytodist.readers.grid import Batch
 from cytodist.readers.layout import MISSING
 
 _SPACED = r"^[-+]?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
+
+
+class NotPlainError(Exception):
+    """A cell starts like a number, but is not one as programs write them."""
 
 
 def _grouped(mark: str) -> str:
@@ -36,36 +43,53 @@ def _with_decimal(cells: pl.Series, mark: str) -> pl.Series:
     return (cells.str.replace(",", ".", literal=True) if mark == "," else cells).cast(pl.Float64, strict=False)
 
 
-def _decimal_mark(columns: list[pl.Series], lines: pl.Series, semicolons: bool) -> str:
-    """Decide from all of a table's numbers, and refuse to guess whether 1,234 is more than a thousand."""
+def _votes(columns: list[pl.Series]) -> dict[str, int]:
+    """Count for each mark the numbers that show it to be the decimal one."""
     votes = dict.fromkeys(".,", 0)
     for cells in columns:
         for mark, other in (".,", ",."):
             decimal = cells.str.contains(rf"^[-+]?[\d{other}]*[{mark}]\d+([eE][-+]?\d+)?$")
             votes[mark] += int((decimal & ~cells.str.contains(_ambiguous(mark))).sum())
             votes[mark] += int(cells.str.contains(rf"^[-+]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$").sum())
-    if any(votes.values()):
-        return max(votes, key=lambda mark: votes[mark])
-    usual, unusual = ",." if semicolons else ".,"
-    for cells in columns:
-        for row in cells.str.contains(_ambiguous(unusual)).arg_true().head(1):
-            raise ReadError(
-                f"Line {lines[row]} has '{cells[row]}', and no number in the table shows whether '{unusual}' marks "
-                "decimals or thousands. Save it without thousands separators, and with commas between the columns."
-            )
+    return votes
+
+
+def decimal_mark(batches: Iterable[Batch], semicolons: bool) -> str:
+    """Decide from the first rows that show the mark, and refuse to guess whether 1,234 is more than a thousand."""
+    usual, unusual = (",", ".") if semicolons else (".", ",")
+    doubtful: list[tuple[int, str]] = []
+    for batch in batches:
+        texts = [cells for cells in batch.cells if cells.dtype == pl.String]
+        columns = [_plain(cells) for cells in texts if cells.str.contains("[.,]").any()]
+        votes = _votes(columns)
+        if any(votes.values()):
+            return max(votes, key=lambda mark: votes[mark])
+        for cells in columns:
+            doubtful += [
+                (batch.lines[row], cells[row]) for row in cells.str.contains(_ambiguous(unusual)).arg_true()[:1]
+            ]
+    if doubtful:
+        line, text = min(doubtful)
+        raise ReadError(
+            f"Line {line} has '{text}', and no number in the table shows whether '{unusual}' marks "
+            "decimals or thousands. Save it without thousands separators, and with commas between the columns."
+        )
     return usual
 
 
-def to_numbers(columns: list[pl.Series], lines: pl.Series, semicolons: bool) -> list[pl.Series]:
-    """Return each column as floats, null where a cell is empty or is not a number."""
-    if not all(cells.dtype == pl.String for cells in columns):
-        texts = iter(to_numbers([cells for cells in columns if cells.dtype == pl.String], lines, semicolons))
-        return [next(texts) if cells.dtype == pl.String else cells.cast(pl.Float64) for cells in columns]
-    frame = pl.DataFrame({str(k): cells for k, cells in enumerate(columns)})
-    numbers = frame.cast(pl.Float64, strict=False).get_columns()
-    odd = [cells for cells, found in zip(columns, numbers, strict=True) if found.null_count() > cells.null_count()]
-    if not semicolons and not any(cells.str.contains(r"^\s*[-+−]?[\d.,]*\d").any() for cells in odd):
-        return numbers
-    plain = [_plain(cells) for cells in columns]
-    mark = _decimal_mark(plain, lines, semicolons)
-    return [_with_decimal(cells, mark) for cells in plain]
+def plain_numbers(cells: pl.DataFrame) -> list[pl.Series]:
+    """Return each column as floats, null where a cell is empty or is a word. Raises `NotPlainError`."""
+    numbers = cells.cast(pl.Float64, strict=False).get_columns()
+    for column, found in zip(cells, numbers, strict=True):
+        has_words = found.null_count() > column.null_count()
+        if has_words and column.filter(found.is_null()).str.contains(r"^\s*[-+−]?[\d.,]*\d").any():
+            raise NotPlainError
+    return numbers
+
+
+def marked_numbers(cells: pl.DataFrame, mark: str) -> list[pl.Series]:
+    """Return each column as floats with this decimal mark, null where a cell is empty or is not a number."""
+    return [
+        _with_decimal(_plain(column), mark) if column.dtype == pl.String else column.cast(pl.Float64)
+        for column in cells
+    ]

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from cytodist.errors import ReadError
-from cytodist.limits import Limits
+from cytodist.errors import LimitError, ReadError
+from cytodist.limits import MOST_SIDE_FILE_BYTES, Limits
 from cytodist.names import name_key
 from cytodist.notices import quoted
+from cytodist.readers.dates import iso_dates
 from cytodist.readers.files import reading
 from cytodist.readers.table import Table, read_table
-from cytodist.readers.unpack import table_bytes, unpacked
+from cytodist.readers.unpack import unpacked
 from cytodist.sample import Metadata
 
 KEY_COLUMNS = (
@@ -48,6 +49,14 @@ def _cells(table: Table, column: int) -> list[str | float | int | None]:
     return [texts[row] if row in words else number for row, number in enumerate(whole)]
 
 
+def _metadata(table: Table, column: int) -> list[str | float | int | None]:
+    """Return a column's cells, with each date in one spelling."""
+    cells, texts = _cells(table, column), table.texts(column)
+    if dates := iso_dates(table.names[column], texts, table.lines):
+        return [dates.get(text, cell) for text, cell in zip(texts, cells, strict=True)]
+    return cells
+
+
 def _rows(table: Table) -> list[Row]:
     found = [name_key(name) for name in table.names]
     keys = [found.index(key) for key in KEY_COLUMNS if key in found]
@@ -59,7 +68,7 @@ def _rows(table: Table) -> list[Row]:
         raise ReadError("It has no rows under its header.")
     if twice := [name for name, count in Counter(table.names).items() if name and count > 1]:
         raise ReadError(f"It has more than one column named {quoted(twice)}.")
-    columns = {name: _cells(table, k) for k, name in enumerate(table.names) if name and k not in keys}
+    columns = {name: _metadata(table, k) for k, name in enumerate(table.names) if name and k not in keys}
     names = [table.texts(k).to_list() for k in keys]
     return [
         Row(
@@ -74,7 +83,10 @@ def _rows(table: Table) -> list[Row]:
 def read_sheet(path: Path, name: str | None, limits: Limits) -> list[Row]:
     """Read a sheet's rows. Every column but those that name the sample is metadata."""
     with reading(name or "the sample sheet"), unpacked(path, limits) as file:
-        table = read_table(table_bytes(file, limits), limits)
+        data = file.read(MOST_SIDE_FILE_BYTES + 1)
+        if len(data) > MOST_SIDE_FILE_BYTES:
+            raise LimitError(f"A sample sheet is limited to {MOST_SIDE_FILE_BYTES:,} bytes. Send it in parts.")
+        table = read_table(data, limits)
         limits.check("max_samples", len(table.lines), "It has {} rows")
         return _rows(table)
 

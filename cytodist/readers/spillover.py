@@ -6,13 +6,13 @@ from cytodist.errors import ReadError
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.names import name_key
 from cytodist.readers.draft import named_channel
-from cytodist.readers.table import read_table
+from cytodist.readers.table import read_text_table
 from cytodist.sample import Spillover
 
 
 def read_spillover(data: bytes) -> Spillover:
     """Read a square table of fractions or percentages, with or without row names."""
-    table = read_table(data, DEFAULT_LIMITS)
+    table = read_text_table(data, DEFAULT_LIMITS)
     texts = [k for k, numbers in enumerate(table.numbers) if not numbers.count() or not table.names[k]]
     columns = [k for k in range(len(table.names)) if k not in texts]
     if len(columns) != len(table.lines) or not columns:

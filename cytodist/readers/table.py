@@ -6,175 +6,174 @@ Events, sample sheets and spillover matrices all come through here.
 import io
 import re
 import zipfile
-from dataclasses import dataclass
-from functools import cached_property
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import BinaryIO
 
 import fastexcel
 import polars as pl
 
-from cytodist.errors import ReadError
-from cytodist.limits import Limits
-from cytodist.readers.layout import FIRST_ROWS, find_delimiter, find_header, first_rows, is_word
-from cytodist.readers.numbers import tidied, to_numbers
-from cytodist.readers.text import decode
+from cytodist.errors import LimitError, ReadError
+from cytodist.limits import MAX_SHEET_CELLS, MAX_TEXT_TABLE_BYTES, MAX_TEXT_TABLE_LINES, Limits
+from cytodist.readers.delimited import delimited_grid
+from cytodist.readers.grid import Batch, Grid, body, is_filled
+from cytodist.readers.numbers import NotPlainError, decimal_mark, marked_numbers, plain_numbers, tidied
+from cytodist.readers.parquet import parquet_grid
+from cytodist.readers.workbook import workbook_grid
 
-MOST_FOOTER_ROWS = 8
-_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|stdev):?", re.IGNORECASE)
+BYTES_PER_CELL = 24
+"""The memory that reading events takes: three times the eight bytes of a value."""
+
+Rows = Callable[[], Iterator[Batch]]
+"""Starts at the first row each time that it is called."""
 
 
 @dataclass
+class _Column:
+    """One column, gathered a batch at a time. Text takes more memory than numbers, so only that of labels is kept."""
+
+    position: int
+    numbers: pl.Series = field(default_factory=partial(pl.Series, dtype=pl.Float64))
+    is_word: pl.Series = field(default_factory=partial(pl.Series, dtype=pl.Boolean))
+    cells: pl.Series | None = field(default_factory=partial(pl.Series, dtype=pl.String))
+    is_empty: bool = True
+
+    def add(self, cells: pl.Series, numbers: pl.Series) -> None:
+        self.numbers.append(numbers)
+        if numbers.null_count() == cells.null_count():
+            self.is_word.extend(pl.Series([False]).new_from_index(0, len(cells)))
+        else:
+            self.is_word.extend(numbers.is_null() & tidied(cells).is_not_null())
+        if numbers.count():
+            self.cells, self.is_empty = None, False
+        elif self.cells is not None:
+            self.cells.append(cells.cast(pl.String))
+            self.is_empty = self.is_empty and not is_filled(cells).any()
+
+
 class Table:
-    """Columns of text or numbers under their names, and each row's line in the file."""
+    """Columns under their names, and each row's line in the file. Columns with no name and no content are left out.
 
-    names: list[str]
-    columns: list[pl.Series]
-    lines: pl.Series
-    semicolons: bool = False
+    `numbers` holds each column as floats, null where a cell is empty or is not a number.
+    """
 
-    @cached_property
-    def numbers(self) -> list[pl.Series]:
-        """Each column as floats, null where a cell is empty or is not a number."""
-        return to_numbers(self.columns, self.lines, self.semicolons)
+    def __init__(self, names: list[str], rows: Rows, semicolons: bool, limits: Limits) -> None:
+        self.lines, columns = _columns(rows, len(names), semicolons, limits)
+        self._rows = rows
+        self._columns = [column for column in columns if names[column.position] or not column.is_empty]
+        self.names = [names[column.position] for column in self._columns]
+        self.numbers = [column.numbers for column in self._columns]
 
     def texts(self, column: int) -> pl.Series:
-        """One column as stripped text, null where a cell is empty."""
-        return self.columns[column].cast(pl.String).str.strip_chars().replace("", None)
+        """One column as stripped text, null where a cell is empty. The text of numbers is read again."""
+        found = self._columns[column]
+        if found.cells is None:
+            found.cells = pl.concat(batch.cells.to_series(found.position).cast(pl.String) for batch in self._rows())
+        return found.cells.str.strip_chars().replace("", None)
 
     def words(self, column: int) -> pl.Series:
         """The rows whose cell is neither a number nor a way to write that there is none."""
-        if self.numbers[column].null_count() == self.columns[column].null_count():
-            return pl.Series(dtype=pl.UInt32)
-        return (self.numbers[column].is_null() & tidied(self.texts(column)).is_not_null()).arg_true()
+        return self._columns[column].is_word.arg_true()
 
     def not_a_number(self, column: int, row: int) -> ReadError:
         found = (self.texts(column)[row] or "")[:60]
         return ReadError(f"Line {self.lines[row]} has '{found}' in column '{self.names[column]}', not a number.")
 
 
-def _is_filled(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().ne("").fill_null(False) if cells.dtype == pl.String else cells.is_not_null()
+def _gather(
+    batches: Iterator[Batch], width: int, convert: Callable[[pl.DataFrame], list[pl.Series]], limits: Limits
+) -> tuple[pl.Series, list[_Column]]:
+    """Return the line of each row, and the columns."""
+    lines, columns = pl.Series(dtype=pl.UInt32), [_Column(position) for position in range(width)]
+    for batch in batches:
+        lines.append(batch.lines)
+        limits.check("max_memory_bytes", BYTES_PER_CELL * width * len(lines), "Its table would need at least {} bytes")
+        for column, cells, numbers in zip(columns, batch.cells, convert(batch.cells), strict=True):
+            column.add(cells, numbers)
+    return lines, columns
 
 
-def _is_footer(cells: pl.DataFrame, row: int) -> bool:
-    """Tell a total, or a note under the table, from its last row."""
-    filled = [(k, text) for k, cell in enumerate(cells.row(row)) if cell is not None and (text := str(cell).strip())]
-    column, text = filled[0]
-    is_note = len(filled) == 1 and cells.width > 1 and column == 0 and is_word(text)
-    return is_note or (bool(_TOTAL.fullmatch(text)) and (cells.to_series(column).cast(pl.String) == text).sum() <= 1)
+def _columns(rows: Rows, width: int, semicolons: bool, limits: Limits) -> tuple[pl.Series, list[_Column]]:
+    """Take the numbers as they stand, and start again with the table's decimal mark if any needs more care."""
+    if not semicolons:
+        with suppress(NotPlainError):
+            return _gather(rows(), width, plain_numbers, limits)
+    mark = decimal_mark(rows(), semicolons)
+    return _gather(rows(), width, partial(marked_numbers, mark=mark), limits)
 
 
-def _table(names: list[str], cells: pl.DataFrame, first_line: int, semicolons: bool = False) -> Table:
-    """Drop blank rows, a footer, and columns with neither name nor content."""
-    names = [re.sub(r"\s+", " ", name.replace("\u200b", "")).strip() for name in names]
-    names += [""] * (cells.width - len(names))
-    kept = pl.repeat(False, cells.height, eager=True)
-    for column in cells:
-        if not kept.all():
-            kept |= _is_filled(column)
-    for row in kept.arg_true().tail(MOST_FOOTER_ROWS).reverse():
-        if not _is_footer(cells, row):
-            break
-        kept[row] = False
-    columns = [(name, column.filter(kept)) for name, column in zip(names, cells, strict=False)]
-    columns = [(n, c) for n, c in columns if n or _is_filled(c).any()]
-    return Table([name for name, _ in columns], [c for _, c in columns], kept.arg_true() + first_line, semicolons)
-
-
-def _has_row_names(names: list[str], body: list[list[str]]) -> bool:
-    """Tell whether each row starts with a name that the header leaves out, as R's write.table does."""
-    if not all(len(row) == len(names) + 1 and row[-1].strip() for row in body[:-1]):
-        return False
-    firsts = {row[0] for row in body}
-    return len(firsts) == len(body) > 1 and not any(re.search(r"\d[.,]\d", first) for first in firsts)
-
-
-def _delimited(data: bytes, limits: Limits) -> Table:
-    text = decode(data)
-    if "\0" in text[:65536]:
-        raise ReadError("It is neither an FCS file nor a table (CSV, TSV, xlsx or Parquet).")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    head = text[: 2**20]
-    if not head.strip():
-        raise ReadError("It is empty.")
-    hint = re.match(r'"?sep=(.)"?\n', head)
-    head = "\n" + head[hint.end() :] if hint else head
-    delimiter = hint[1] if hint and hint[1] in "\t;,| " else find_delimiter(head)
-    rows = first_rows(head, delimiter)
-    header = find_header(rows)
-    names, body = rows[header], [row for row in rows[header + 1 :] if row]
-    if _has_row_names(names, body):
-        names = ["", *names]
-    width = max(map(len, [names, *body])) + 1
-    limits.check("max_channels", len(names), "It has {} columns")
-    skipped = header + 1 + sum(cell.count("\n") for row in rows[: header + 1] for cell in row)
-    line = delimiter * (width - 1) + "\n"
-    cells = pl.read_csv(
-        (line + "".join(text.split("\n", skipped)[skipped:])).encode(),
-        has_header=False,
-        separator=delimiter,
-        infer_schema=False,
-        truncate_ragged_lines=True,
-    )[1:]
-    for extra in cells[:, len(names) :]:
-        for row in extra.str.contains(r"\S").arg_true().head(1):
-            raise ReadError(f"Line {skipped + 1 + row} has more cells than the header has names ({len(names)}).")
-    return _table(names, cells[:, : len(names)], skipped + 1, delimiter == ";")
-
-
-def _workbook(data: bytes, limits: Limits) -> Table:
-    parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
-    limits.check("max_upload_bytes", sum(part.file_size for part in parts), "Unpacked, it has {} bytes")
-    if not any(part.filename.startswith("xl/") for part in parts):
-        raise ReadError("It is a zip archive, not a workbook. Unpack it and send the files.")
-    book = fastexcel.read_excel(data)
-    sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names]
-    filled = [sheet for sheet in sheets if sheet.height > 1 and sheet.visible == "visible"]
-    tables = [sheet for sheet in filled if sheet.width > 1] or filled
-    if len(tables) != 1:
-        names = ", ".join(sheet.name for sheet in tables)
-        raise ReadError(f"It has tables on several sheets ({names}). Save each alone." if tables else "It is empty.")
-    cells = tables[0].to_polars()
-    rows = [[cell or "" for cell in row] for row in cells.head(FIRST_ROWS).rows()]
-    header = find_header(rows)
-    # Numbers read as text keep fewer digits, so the columns that hold nothing else are read again.
-    exact = book.load_sheet(tables[0].name, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
-    body = cells[header + 1 :]
-    if (exact.height, exact.width) == body.shape:
-        columns = zip(body, exact.to_polars(), strict=True)
-        body = pl.DataFrame([_shortest(new).alias(old.name) if new.dtype.is_numeric() else old for old, new in columns])
-    return _table(rows[header], body, header + 2)
-
-
-def _shortest(numbers: pl.Series) -> pl.Series:
-    return numbers.cast(pl.String).str.strip_suffix(".0")
-
-
-def _parquet(data: bytes, limits: Limits) -> Table:
-    scan = pl.scan_parquet(io.BytesIO(data))
-    schema = scan.collect_schema()
-    limits.check(
-        "max_upload_bytes", 4 * len(schema) * scan.select(pl.len()).collect().item(), "Unpacked, it has {} bytes"
-    )
-    cells = scan.with_columns(pl.col(pl.Boolean).cast(pl.UInt8)).collect()
-    plain = [column if column.dtype.is_numeric() else column.cast(pl.String) for column in cells]
-    return _table(cells.columns, pl.DataFrame(plain), 1)
-
-
-def read_table(data: bytes, limits: Limits) -> Table:
-    """Read a table in any supported format, told from its content."""
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise ReadError("It is an old or password-protected Excel file. Save it as xlsx or CSV.")
-    reader = {b"PK\x03\x04": _workbook, b"PAR1": _parquet}.get(data[:4], _delimited)
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
     try:
-        return reader(data, limits)
+        yield
     except (
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
         fastexcel.FastExcelError,
         zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
         NotImplementedError,
         UnicodeError,
         OSError,
     ) as error:
-        raise ReadError(f"The table is damaged or has an unclosed quote: {str(error).splitlines()[0][:200]}") from None
+        cause = str(error).partition("\n")[0][:200]
+        raise ReadError(f"The table is damaged. Export it again. Its parser says: {cause}") from None
+
+
+def _grid(file: BinaryIO, limits: Limits) -> Grid:
+    """Tell a table's format from its content."""
+    signature = file.read(4)
+    file.seek(0)
+    match signature:
+        case b"\xd0\xcf\x11\xe0":
+            raise ReadError("It is an old or password-protected Excel file. Save it as xlsx or CSV.")
+        case b"PK\x03\x04":
+            return workbook_grid(file.read(), limits)
+        case b"PAR1":
+            return parquet_grid(file.read(), limits)
+        case _:
+            return delimited_grid(file, limits)
+
+
+def _table(grid: Grid, rows: Rows, limits: Limits) -> Table:
+    names = [re.sub(r"\s+", " ", name.replace("\u200b", "")).strip() for name in grid.names]
+    return Table(names, rows, grid.semicolons, limits)
+
+
+def _small_table(grid: Grid, limits: Limits) -> Table:
+    """Make a table that keeps the text of every cell."""
+    batches, cells = [], 0
+    for batch in body(grid):
+        batches.append(batch)
+        cells += batch.cells.height * batch.cells.width
+        if cells > MAX_SHEET_CELLS:
+            raise LimitError(f"It has more than {MAX_SHEET_CELLS:,} cells, the limit for a sheet. Send it in parts.")
+    return _table(grid, lambda: iter(batches), limits)
+
+
+def read_large_table(file: BinaryIO, limits: Limits) -> Table:
+    """Read a table of events in any format. The file must stay open while the table is used."""
+    with _refusing_damage():
+        grid = _grid(file, limits)
+        return _table(grid, partial(body, grid), limits)
+
+
+def read_table(data: bytes, limits: Limits) -> Table:
+    """Read a small table, such as a sample sheet, in any format."""
+    with _refusing_damage():
+        return _small_table(_grid(io.BytesIO(data), limits), limits)
+
+
+def read_text_table(data: bytes, limits: Limits) -> Table:
+    """Read a table that is given as text in a request. It is so small that any process can afford to parse it."""
+    if len(data) > MAX_TEXT_TABLE_BYTES or len(data.splitlines()) > MAX_TEXT_TABLE_LINES:
+        raise LimitError(
+            f"A table given as text is limited to {MAX_TEXT_TABLE_BYTES:,} bytes and {MAX_TEXT_TABLE_LINES:,} "
+            "lines. Leave out the rows and columns that the job does not use."
+        )
+    with _refusing_damage():
+        return _small_table(delimited_grid(io.BytesIO(data), limits), limits)

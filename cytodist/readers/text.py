@@ -1,15 +1,11 @@
 """Bytes to text."""
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
-from cytodist.errors import ReadError
+# Latin-1 takes the five bytes that Windows-1252 leaves undefined, so that no encoding is ever guessed.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
-WESTERN = ("utf_8", "cp1252", "latin_1")
 
-
-def decode(data: bytes, encodings: tuple[str, ...] = (*WESTERN, "utf_16", "utf_16_le")) -> str:
-    """Decode what instruments and spreadsheets write: UTF-8, UTF-16 or a Western single-byte encoding."""
-    best = from_bytes(data, cp_isolation=list(encodings), threshold=100, preemptive_behaviour=False).best()
-    if best is None:
-        raise ReadError("Its text is in no known encoding. Save it as UTF-8.")
-    return str(best).removeprefix("\ufeff")
+def decode(data: bytes) -> str:
+    """Decode text as its byte-order mark says, or else as UTF-8, or else as Windows-1252."""
+    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""

@@ -33,6 +33,11 @@ class Labelling(NamedTuple):
     weight_column: str | None = None
 
 
+def upload_name(upload: Upload, labelling: Labelling) -> str:
+    """Return what a refusal calls an upload."""
+    return upload.file_name or labelling.name or "the upload"
+
+
 def _write_events(draft: Draft, folder: Path) -> str:
     """Write a draft's arrays, complete its header, and return its hash."""
     digest = hashlib.sha256()
@@ -54,7 +59,7 @@ def _write_events(draft: Draft, folder: Path) -> str:
 def stage(upload: Upload, labelling: Labelling, limits: Limits) -> list[Staged]:
     """Make a folder beside the upload for each of its samples."""
     staged, scratch, given = [], upload.path.parent, labelling.name
-    with reading(upload.file_name or given or "the upload"), unpacked(upload.path, limits, scratch) as file:
+    with reading(upload_name(upload, labelling)), unpacked(upload.path, limits, scratch) as file:
         for index, draft in enumerate(drafts(file, limits, labelling.sample_column, labelling.weight_column, given)):
             folder = scratch / new_id()
             folder.mkdir()

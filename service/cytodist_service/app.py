@@ -10,16 +10,20 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from cytodist import __version__
+from cytodist.jobs.local import cores
 from cytodist.store.keys import Keys
 from cytodist_service import access, chores, problems
 from cytodist_service.gateway import Gateway
+from cytodist_service.parsers import Parsers
 from cytodist_service.routes import computing, gates, health, jobs, references, samples, sheets
 from cytodist_worker.backend import Backend
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with chores.running(app.state.backend):
+    backend: Backend = app.state.backend
+    # One more than the cores, so that a small table need not wait while large ones take them all.
+    with Parsers(cores() + 1, backend.settings.log_level) as app.state.parsers, chores.running(backend):
         yield
 
 

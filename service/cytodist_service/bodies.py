@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import AsyncIterator, Callable
+from email.message import Message
+from email.utils import collapse_rfc2231_value
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from starlette.responses import Response
 
 from cytodist.errors import InputError, TooLargeError
 from cytodist.limits import MOST_JSON_BYTES, Limits
+from cytodist.readers.text import decode
 from cytodist.specs.base import json_object
 from cytodist.store.files import new_id, now
 from cytodist.store.intake import Upload
@@ -56,6 +59,17 @@ class JsonRoute(APIRoute):
         return handle_json if self.body_field else handle
 
 
+def _file_name(disposition: bytes) -> str:
+    """Return a part's file name. Clients that send `filename*` put only a stand-in into `filename`."""
+    header = Message()
+    header["content-disposition"] = disposition.decode("latin-1")
+    for key, value in header.get_params([], "content-disposition"):
+        if key == "filename" and isinstance(value, tuple):
+            return collapse_rfc2231_value(value)
+    plain = parse_options_header(disposition)[1].get(b"filename")
+    return decode(plain).replace("%22", '"') if plain else ""
+
+
 class _Receiver:
     """Writes and hashes the files of one body, raw or multipart."""
 
@@ -85,10 +99,10 @@ class _Receiver:
 
     def _start_part(self) -> None:
         lines = [line[19:] for line in self.headers.split(b"\n") if line.lower().startswith(b"content-disposition")]
-        options, self.headers = parse_options_header(b"".join(lines[:1]))[1], b""
-        if options.get(b"name") != b"file":
+        disposition, self.headers = b"".join(lines[:1]), b""
+        if parse_options_header(disposition)[1].get(b"name") != b"file":
             raise InputError("Every part must be named 'file'. Other settings go in the query string.")
-        self._open(options.get(b"filename", b"").decode(errors="replace").replace("%22", '"')[:512] or None)
+        self._open(_file_name(disposition)[:512] or None)
 
     def _open(self, file_name: str | None) -> None:
         self.count += 1

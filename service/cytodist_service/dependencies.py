@@ -12,6 +12,7 @@ from cytodist.specs.base import Spec
 from cytodist.store.index import Listed, cursor_of
 from cytodist.store.project import Project
 from cytodist_service.bodies import JsonRoute
+from cytodist_service.parsers import Parsers
 from cytodist_service.problems import declared
 from cytodist_worker.backend import Backend
 
@@ -30,6 +31,11 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
+async def _parsers(request: Request) -> Parsers:
+    parsers: Parsers = request.app.state.parsers
+    return parsers
+
+
 async def _project(request: Request) -> Project:
     return (await _backend(request)).project(request.state.project)
 
@@ -42,6 +48,7 @@ async def _wait(
 
 
 TheBackend = Annotated[Backend, Depends(_backend)]
+TheParsers = Annotated[Parsers, Depends(_parsers)]
 OwnProject = Annotated[Project, Depends(_project)]
 Wait = Annotated[float | None, Depends(_wait)]
 IdempotencyKey = Annotated[

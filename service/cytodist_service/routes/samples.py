@@ -10,15 +10,16 @@ from starlette.concurrency import run_in_threadpool
 from cytodist.errors import InputError
 from cytodist.jobs.local import cores
 from cytodist.metadata import as_text
-from cytodist.readers.array import JsonSample
+from cytodist.readers.files import is_fcs
+from cytodist.readers.json_sample import JsonSample
 from cytodist.sample import Metadata
 from cytodist.specs.base import Name, Spec, json_object
 from cytodist.store import changes
-from cytodist.store.intake import Labelling, Upload, stage
+from cytodist.store.intake import Labelling, Upload, stage, upload_name
 from cytodist.store.requests import add_samples_once
 from cytodist.store.samples import Staged
 from cytodist_service.bodies import file_body, uploads
-from cytodist_service.dependencies import IdempotencyKey, OwnProject, Paging, router
+from cytodist_service.dependencies import IdempotencyKey, OwnProject, Paging, TheParsers, router
 from cytodist_service.views import Sample
 
 routes = router("samples")
@@ -60,6 +61,7 @@ async def upload_samples(
     request: Request,
     query: Annotated[UploadQuery, Query()],
     project: OwnProject,
+    parsers: TheParsers,
     idempotency_key: IdempotencyKey = None,
 ) -> Samples:
     """Store every sample of one or more files, or none of them. The format is told from the content."""
@@ -68,7 +70,9 @@ async def upload_samples(
 
     async def read(upload: Upload) -> list[Staged]:
         async with turns:
-            return await run_in_threadpool(stage, upload, labelling, limits)
+            if await run_in_threadpool(is_fcs, upload.path):  # Its reader streams, and so is safe in this process.
+                return await run_in_threadpool(stage, upload, labelling, limits)
+            return await parsers.parse(upload_name(upload, labelling), stage, upload, labelling, limits)
 
     def check(size: int) -> None:
         limits.check("max_upload_bytes", size, "The request has at least {} bytes")
@@ -77,7 +81,7 @@ async def upload_samples(
         try:
             async for upload in uploads(request, folder, limits, check):
                 reading.append(asyncio.create_task(read(upload)))
-        finally:  # No thread may still be writing when the folder is removed.
+        finally:  # No thread or process may still be writing when the folder is removed.
             await asyncio.gather(*reading, return_exceptions=True)
         staged = [each for task in reading for each in task.result()]
         limits.check("max_samples", len(staged), "The request has {} samples")

@@ -9,13 +9,12 @@ from starlette.concurrency import run_in_threadpool
 
 from cytodist.limits import MOST_SIDE_FILE_BYTES
 from cytodist.readers.files import match_key
-from cytodist.readers.sheet import UnmatchedRow, match_rows, read_sheet
+from cytodist.readers.sheet import Row, UnmatchedRow, match_rows, read_sheet
 from cytodist.specs.base import Spec
 from cytodist.store import changes
-from cytodist.store.intake import Upload
 from cytodist.store.project import Project
 from cytodist_service.bodies import file_body, one_file
-from cytodist_service.dependencies import OwnProject, router
+from cytodist_service.dependencies import OwnProject, TheParsers, router
 
 MOST_UNMATCHED = 1000
 routes = router("samples")
@@ -37,8 +36,8 @@ class SheetReport(BaseModel):
     unmatched_samples: list[Named] = Field(description=f"The newest {MOST_UNMATCHED} that no row is about")
 
 
-def _apply(project: Project, upload: Upload, query: SheetQuery) -> SheetReport:
-    rows, index = read_sheet(upload.path, upload.file_name, project.limits), project.sample_index
+def _apply(project: Project, rows: list[Row], query: SheetQuery) -> SheetReport:
+    index = project.sample_index
     scope = set(query.model_dump(exclude_none=True).items())
     index.ensure()
 
@@ -58,9 +57,11 @@ def _apply(project: Project, upload: Upload, query: SheetQuery) -> SheetReport:
 
 @routes.post("/v1/sample-sheets", openapi_extra=file_body())
 async def apply_sample_sheet(
-    request: Request, query: Annotated[SheetQuery, Query()], project: OwnProject
+    request: Request, query: Annotated[SheetQuery, Query()], project: OwnProject, parsers: TheParsers
 ) -> SheetReport:
     """Merge a table's columns into the metadata of the samples that its rows name."""
     with project.scratch.folder() as folder:
         upload = await one_file(request, folder, project.limits, MOST_SIDE_FILE_BYTES)
-        return await run_in_threadpool(_apply, project, upload, query)
+        name = upload.file_name or "the sample sheet"
+        rows = await parsers.parse(name, read_sheet, upload.path, name, project.limits)
+    return await run_in_threadpool(_apply, project, rows, query)
