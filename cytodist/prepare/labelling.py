@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cytodist.errors import PreparationError
+from cytodist.limits import DEFAULT_LIMITS
 from cytodist.names import metal_tag, name_key, split_pulse
 from cytodist.notices import quoted
 from cytodist.readers.files import reading
@@ -23,9 +24,11 @@ class Labelling:
 
     def __init__(self, panel: PanelTable) -> None:
         from cytodist.readers.panel import read_panel  # Polars is slow to import.
+        from cytodist.readers.table import read_text_table
 
         with reading("prepare.panel.table"):
-            self.rows = {_key(row.channel): row for row in read_panel(panel.table.encode(errors="replace"))}
+            rows = read_panel(read_text_table(panel.table.encode(errors="replace"), DEFAULT_LIMITS))
+        self.rows = {_key(row.channel): row for row in rows}
         self.used: set[str] = set()
 
     def _labelled(self, channel: Channel) -> Channel:

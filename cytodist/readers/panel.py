@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from cytodist.errors import ReadError
-from cytodist.limits import DEFAULT_LIMITS
 from cytodist.names import name_key
 from cytodist.notices import quoted
 from cytodist.readers.layout import MISSING
-from cytodist.readers.table import Table, read_table
+from cytodist.readers.table import Table
 from cytodist.sample import Kind
 
 CHANNEL_COLUMNS = ("channel", "channel name", "fcs colname", "parameter", "detector", "pnn", "fluorochrome", "metal")
@@ -41,9 +40,8 @@ def panel_text(rows: Sequence[PanelRow]) -> str:
     return text.getvalue()
 
 
-def read_panel(data: bytes) -> list[PanelRow]:
+def read_panel(table: Table) -> list[PanelRow]:
     """Read a panel's rows. A marker that is empty or `NA` means that the channel carries none."""
-    table = read_table(data, DEFAULT_LIMITS)
     channels, markers = _cells(table, CHANNEL_COLUMNS), _cells(table, MARKER_COLUMNS)
     if not channels or not markers:
         raise ReadError(f"A panel needs rows under the columns 'channel' and 'marker'. It has {quoted(table.names)}.")

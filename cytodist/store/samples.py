@@ -76,11 +76,11 @@ class Samples:
     def __init__(self, root: Path, scratch: Scratch) -> None:
         self.root, self.scratch = root, scratch
 
-    def _folder(self, id_or_hash: str) -> Path:
+    def folder(self, id_or_hash: str) -> Path:
         return self.root / f"{id_or_hash[:2]}/{id_or_hash[:HASH_DIGITS]}"
 
-    def _path(self, id: str) -> Path:
-        return self._folder(checked_id("sample", id)) / f"{id}.json"
+    def path(self, id: str) -> Path:
+        return self.folder(checked_id("sample", id)) / f"{id}.json"
 
     def _holders(self, folder: Path) -> list[str]:
         return [name.removesuffix(".json") for name in names_in(folder) if name.endswith(".json")]
@@ -90,36 +90,36 @@ class Samples:
             yield from self._holders(folder)
 
     def exists(self, id: str) -> bool:
-        return self._path(id).exists()
+        return self.path(id).exists()
 
     def get(self, id: str) -> SampleRecord:
-        return read_record(SampleRecord, self._path(id), "sample", id)
+        return read_record(SampleRecord, self.path(id), "sample", id)
 
     def put(self, record: SampleRecord) -> None:
-        self.scratch.write(self._path(record.id), record.model_dump_json().encode())
+        self.scratch.write(self.path(record.id), record.model_dump_json().encode())
 
     def events(self, hash: str) -> Events:
-        folder = self._folder(hash)
+        folder = self.folder(hash)
         weights, labels = (folder / f"{name}.npy" for name in ("weights", "labels"))
         values = np.asarray(np.load(folder / "values.npy", mmap_mode="r"))
         return Events(values, *(np.load(path) if path.exists() else None for path in (weights, labels)))
 
     def admit(self, staged: Staged) -> Path:
         """Move a new sample in, and return the folder that must be synced before that is acknowledged."""
-        record, folder = staged.record, self._folder(staged.record.id)
+        record, folder = staged.record, self.folder(staged.record.id)
         if not folder.exists():
             make_folder(folder.parent)
             return staged.folder.replace(folder).parent
         move(staged.folder / f"{record.sha256}.upload", folder / f"{record.sha256}.upload")
-        return (staged.folder / f"{record.id}.json").replace(self._path(record.id)).parent
+        return (staged.folder / f"{record.id}.json").replace(self.path(record.id)).parent
 
     def remove(self, id: str) -> None:
-        self._path(id).unlink()
-        sync(self._folder(id))
+        self.path(id).unlink()
+        sync(self.folder(id))
 
     def release(self, hash: str, is_needed: bool) -> bool:
         """Remove the uploads that no record names, and all the data if nothing uses it. Tell if a record does."""
-        folder = self._folder(hash)
+        folder = self.folder(hash)
         kept = {f"{self.get(id).sha256}.upload" for id in self._holders(folder)}
         for name in names_in(folder):
             if name.endswith(".upload") and name not in kept:

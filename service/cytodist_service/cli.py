@@ -66,9 +66,13 @@ def serve(
 @app.command()
 def worker(redis_url: RedisUrl = None, data_dir: DataDir = None, cache_url: CacheUrl = None) -> None:
     """Run one worker, which uses one core."""
+    from cytodist_service.upgrading import ensure_upgraded
+    from cytodist_worker.backend import Backend
     from cytodist_worker.worker import run_worker
 
-    run_worker(_settings(redis_url=redis_url, data_dir=data_dir, cache_url=cache_url))
+    settings = _settings(redis_url=redis_url, data_dir=data_dir, cache_url=cache_url)
+    ensure_upgraded(Backend(settings))
+    run_worker(settings)
 
 
 @app.command()

@@ -61,9 +61,10 @@ def _panel_in(paths: Sequence[Path]) -> Path | None:
 
 def _with_panel(fields: dict[str, Any], panel: Path) -> dict[str, Any]:
     from cytodist.readers.panel import panel_text, read_panel
+    from cytodist.readers.table import read_table
 
     with reading(str(panel)):
-        text = panel_text(read_panel(panel.read_bytes()))
+        text = panel_text(read_panel(read_table(panel.read_bytes(), DEFAULT_LIMITS)))
     console.print(f"Markers are as {panel} names them.")
     return fields | {"prepare": fields.get("prepare", {}) | {"panel": {"table": text}}}
 

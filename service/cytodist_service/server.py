@@ -16,6 +16,7 @@ from cytodist_service.access import is_loopback
 from cytodist_service.app import create_app
 from cytodist_service.children import Children
 from cytodist_service.embedded_redis import with_redis
+from cytodist_service.upgrading import ensure_upgraded
 from cytodist_worker import logs
 from cytodist_worker.backend import Backend
 from cytodist_worker.settings import Settings
@@ -58,6 +59,7 @@ def serve(settings: Settings) -> None:
         if not is_compiled():  # Before the workers start, or each would compile them too.
             _say("Compiling the solvers. This takes about a minute, and happens once.")
             warm_up()
+        ensure_upgraded(backend)
         for _ in range(cores() if settings.workers is None else settings.workers):
             workers.start("worker", [sys.executable, "-m", "cytodist_service", "worker"], settings.as_environment())
         warm_up()

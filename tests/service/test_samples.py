@@ -144,7 +144,7 @@ def test_stored_gates_gate_jobs_and_stay_while_a_reference_needs_them(client):
         ("/v1/samples?metadata=[1]", {"content": b"A\n1"}, 422, "JSON object"),
         ("/v1/samples?colour=red", {"content": b"A\n1"}, 422, "colour: No such field"),
         ("/v1/gates", {"content": b'<!DOCTYPE x [<!ENTITY e "e">]><Workspace/>'}, 422, "DOCTYPE"),
-        ("/v1/gates", {"content": b"<Workspace/>"}, 422, "FlowKit cannot read"),
+        ("/v1/gates", {"content": b"<Workspace/>"}, 422, "not saved by FlowJo 10"),
         ("/v1/distances", {"content": b'{"samples": ["a"], "seed": NaN}'}, 422, "not JSON"),
         ("/v1/distances", {"json": {"samples": ["../../format"]}}, 422, "no sample '../../format'"),
         (

@@ -10,16 +10,24 @@ import pytest
 
 from cytodist import bundle
 from cytodist.errors import ServiceError
-from tests.samples import codes
+from cytodist.limits import DEFAULT_LIMITS
+from cytodist.store.directory import DataDirectory
+from cytodist.store.intake import Labelling, stage
+from cytodist.store.upgrade import upgrade_samples
+from tests.samples import codes, upload
 from tests.stack import CYTODIST
+
+
+def unpack(name, folder):
+    """Unpack a data directory that a release wrote, and return what is known of it."""
+    with tarfile.open(Path(__file__).parents[1] / "data" / name) as archive:
+        archive.extractall(folder, filter="data")
+    return json.loads((folder / "known.json").read_text())
 
 
 @pytest.fixture
 def known(stack):
-    """Unpack a data directory of format 1, and return what is known of it."""
-    with tarfile.open(Path(__file__).parents[1] / "data/format_1.tar.gz") as archive:
-        archive.extractall(stack.folder, filter="data")
-    return json.loads((stack.folder / "known.json").read_text())
+    return unpack("format_1.tar.gz", stack.folder)
 
 
 def test_format_1_opens_whole(stack, known):
@@ -56,7 +64,54 @@ def test_a_format_1_reference_is_extended_and_rebuilt(stack, known):
             client.explain(*client.wait(jobs[-1]["id"]).samples[:2], job=jobs[-1]["id"])
 
 
+def test_format_1_samples_get_the_defaults_of_a_fresh_upload(stack):
+    cases = unpack("format_1_misread.tar.gz", stack.folder)
+    old_key, new_key = stack.key("default"), stack.key()
+    with stack.start().client(old_key) as old, stack.client(new_key) as new:
+        for case, known in cases.items():
+            for sample in known["samples"]:
+                found = old.request("GET", f"/v1/samples/{sample['id']}").json()
+                assert {field: found[field] for field in sample} == sample
+            kept = dict.fromkeys(sample["sha256"] for sample in known["samples"])
+            bodies = [next(stack.data.glob(f"projects/default/samples/*/*/{sha}.upload")).read_bytes() for sha in kept]
+            stored = [sample["id"] for sample in known["samples"] if not sample["name"].endswith("#2")]
+            found, fresh = (
+                client.distances(ids, summary={"type": "sum_of_squares", "center": "mean"})
+                for client, ids in ((old, stored), (new, upload(new, bodies, **known["query"])))
+            )
+            assert (found.channels, found.spec["prepare"]) == (fresh.channels, fresh.spec["prepare"]), case
+            assert found.matrix == pytest.approx(fresh.matrix) and found.matrix[0, 1] > 0, case
+        raw_halves = [sample["id"] for sample in cases["coulter_lmd_pair"]["samples"][1::2]]
+        assert old.distances(raw_halves).channels == ["FL1-A", "FL2-A"]
+        as_named_before = {"channels": ["FITC-A___CD3"]}
+        assert old.distances([s["id"] for s in cases["text"]["samples"]], prepare=as_named_before).matrix[0, 1] > 0
+    assert json.loads((stack.data / "format.json").read_text())["format"] == 2
+
+
+def test_an_upgrade_that_is_cut_short_goes_on_where_it_stopped(tmp_path):
+    def upgraded(name, cut_after=None):
+        unpack("format_1_misread.tar.gz", tmp_path / name)
+        directory, read_files = DataDirectory(tmp_path / name / "data"), []
+
+        def read(upload):
+            if len(read_files) == cut_after:
+                raise OSError("The disk is full.")
+            read_files.append(upload.sha256)
+            return stage(upload, Labelling(), DEFAULT_LIMITS)
+
+        if cut_after:
+            with pytest.raises(OSError, match="full"):
+                list(upgrade_samples(directory, read))
+            assert directory.needs_upgrade() and '"format":2' in (directory.root / "format.json").read_text()
+            cut_after = None
+        list(upgrade_samples(directory, read))
+        assert not directory.needs_upgrade() and len(read_files) == len(set(read_files)) == 13
+        return {path.name + path.parent.name: path.read_bytes() for path in directory.projects.glob("*/samples/*/*/*")}
+
+    assert upgraded("cut", cut_after=5) == upgraded("whole")
+
+
 def test_a_later_format_is_refused_and_left_alone(tmp_path):
-    (tmp_path / "format.json").write_text('{"format": 2, "instance": "x"}')
+    (tmp_path / "format.json").write_text('{"format": 3, "instance": "x"}')
     run = subprocess.run([*CYTODIST, "keys", "create", "--data-dir", tmp_path], capture_output=True, text=True)
-    assert "has format 2" in run.stderr and [path.name for path in tmp_path.iterdir()] == ["format.json"]
+    assert "has format 3" in run.stderr and [path.name for path in tmp_path.iterdir()] == ["format.json"]

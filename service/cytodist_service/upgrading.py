@@ -1,0 +1,22 @@
+"""Upgrade a data directory of an earlier format, before an API or a worker starts on it."""
+
+from cytodist.store.intake import Labelling, stage
+from cytodist.store.upgrade import upgrade_samples
+from cytodist_service.parsers import Parsers
+from cytodist_worker import logs
+from cytodist_worker.backend import Backend
+
+UPLOADS_PER_LOG_LINE = 100
+
+
+def ensure_upgraded(backend: Backend) -> None:
+    """Return once every stored sample has today's format. An upload that crashes its parser does not stop that."""
+    directory, settings = backend.directory, backend.settings
+    if not directory.needs_upgrade():
+        return
+    logs.configure(settings.log_level)
+    with Parsers(1, settings.log_level) as parsers:
+        steps = upgrade_samples(directory, lambda upload: parsers.submit(stage, upload, Labelling(), settings).result())
+        for done, total in steps:
+            if done % UPLOADS_PER_LOG_LINE == 0:
+                logs.event("upgrading stored samples", done=done, uploads=total)
