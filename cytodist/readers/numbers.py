@@ -9,6 +9,10 @@ from cytodist.readers.grid import Batch
 from cytodist.readers.layout import MISSING
 
 _SPACED = r"^[-+]?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
+_ACCOUNTING_NEGATIVE = r"^\((\d[\d.,'’\s]*)\)$|^(\d[\d.,'’\s]*)-$"
+"""A spreadsheet's number format can write -1.5 as (1.5) or as 1.5-."""
+_FULL_WIDTH_OFFSET = 0xFEE0
+_ASCII = {"−": "-"} | {chr(ord(character) + _FULL_WIDTH_OFFSET): character for character in "0123456789.,+-"}
 
 
 class NotPlainError(Exception):
@@ -31,7 +35,10 @@ def tidied(cells: pl.Series) -> pl.Series:
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    cells = tidied(cells).str.replace("−", "-", literal=True)
+    """Respell numbers with ASCII digits, a leading minus and no spaces. Their points and commas stay."""
+    if not cells.str.contains(r"[^-0-9.,]|-$").any():
+        return cells
+    cells = tidied(cells).str.replace_many(_ASCII).str.replace(_ACCOUNTING_NEGATIVE, "-${1}${2}")
     joined = cells.str.replace_all(r"[ '’\u00a0\u202f]", "")
     return joined.zip_with(cells.str.contains(_SPACED).fill_null(False), cells)
 
@@ -82,7 +89,7 @@ def plain_numbers(cells: pl.DataFrame) -> list[pl.Series]:
     numbers = cells.cast(pl.Float64, strict=False).get_columns()
     for column, found in zip(cells, numbers, strict=True):
         has_words = found.null_count() > column.null_count()
-        if has_words and column.filter(found.is_null()).str.contains(r"^\s*[-+−]?[\d.,]*\d").any():
+        if has_words and column.filter(found.is_null()).str.contains(r"^\s*[-+−(\uff0d]?[\d.,]*\d").any():
             raise NotPlainError
     return numbers
 

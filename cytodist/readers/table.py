@@ -68,11 +68,11 @@ class Table:
         self.numbers = [column.numbers for column in self._columns]
 
     def texts(self, column: int) -> pl.Series:
-        """One column as stripped text, null where a cell is empty. The text of numbers is read again."""
+        """One column as stripped text with plain spaces, null where a cell is empty. That of numbers is read again."""
         found = self._columns[column]
         if found.cells is None:
             found.cells = pl.concat(batch.cells.to_series(found.position).cast(pl.String) for batch in self._rows())
-        return found.cells.str.strip_chars().replace("", None)
+        return found.cells.str.replace_all("\u00a0", " ", literal=True).str.strip_chars().replace("", None)
 
     def words(self, column: int) -> pl.Series:
         """The rows whose cell is neither a number nor a way to write that there is none."""

@@ -42,6 +42,11 @@ def test_text_is_read_as_written(tmp_path, label, encoding):
     assert read_bytes(tmp_path, fcs)[0].header.channels[0].marker == label
 
 
+def test_a_no_break_space_does_not_make_another_sample(tmp_path):
+    samples = read_bytes(tmp_path, "sample,CD3\ntube 1,1\ntube\u00a01,2\ntube 2,3\n")
+    assert [(sample.name, sample.header.events) for sample in samples] == [("tube 1", 2), ("tube 2", 1)]
+
+
 def test_a_quote_mark_inside_a_cell_is_kept(tmp_path):
     rows = sheet(tmp_path, 'name,tube\na,5" tube\nb,"two\nlines, ""quoted"""\nc,7" tube\nd, "x,y" \n')
     assert [(row.line, row.metadata["tube"]) for row in rows] == [
