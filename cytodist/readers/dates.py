@@ -16,7 +16,7 @@ EXCEL_EPOCH = datetime(1899, 12, 30)
 _DATE_HEADING = re.compile(r"\b(date|datum|fecha|dob|acquired|collected|timestamp)\b|(run|acq|birth)date")
 _PART = r"(?:\d{1,4}|[A-Za-z]{3,9})"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.0+)?)?(?: ?[AaPp][Mm])?"
-_DATE = rf"^({_PART})([-/. ]) ?({_PART})(?:st|nd|rd|th)?[-/., ] ?(\d{{1,4}})(?:[ T]({_TIME}))?$"
+_DATE = re.compile(rf"({_PART})([-/. ]) ?({_PART})(?:st|nd|rd|th)?[-/., ] ?(\d{{1,4}})(?:[ T]({_TIME}))?$")
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 """Excel's count of days, for the years 1927 to 2091."""
 _COMPACT = re.compile(r"(19|20)\d{6}")
@@ -37,7 +37,7 @@ def _parsed(text: str, formats: tuple[str, ...]) -> datetime | None:
 
 def _written(text: str, order: Order) -> datetime | None:
     """Read a date with a day, a month and a year. One with points, such as 01.02.2024, has its day first."""
-    parts = re.match(_DATE, text)
+    parts = _DATE.match(text)
     if parts is None:
         return None
     first, separator, second, third, clock = parts.groups()
@@ -63,7 +63,9 @@ def _holds_dates(heading: str, texts: pl.Series) -> bool:
     words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))
     if _DATE_HEADING.search(words):
         return True
-    candidates = texts.filter(texts.str.contains(_DATE)).unique()
+    if not texts.str.contains("[-/. ].+[-/., ]").any():
+        return False
+    candidates = filter(_DATE.match, set(texts.drop_nulls().to_list()))
     return any(
         re.search(r"(19|20)\d\d|[A-Za-z]{3}|/", text) and any(_written(text, order) for order in _CALENDARS)
         for text in candidates

@@ -8,7 +8,7 @@ import polars as pl
 
 from cytodist.readers.layout import is_word
 
-BATCH_CELLS = 2**19
+BATCH_CELLS = 2**18
 MAX_FOOTER_ROWS = 8
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|stdev):?", re.IGNORECASE)
 

@@ -11,7 +11,8 @@ from cytodist.errors import ReadError
 FIRST_ROWS = 1000
 MISSING = ["", "na", "nan", "n/a", "#n/a", "null", "none"]
 """In lower case."""
-_NUMBER = re.compile(r"[-+−]?([\d.,'’\s]*\d[.,]?(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_DIGITS = r"[\d.,'’\s]*\d[.,]?"
+_NUMBER = re.compile(rf"[-+−]?({_DIGITS}(e[-+]?\d+)?|inf(inity)?)|\({_DIGITS}\)|{_DIGITS}-", re.IGNORECASE)
 
 
 def first_rows(text: str, delimiter: str, count: int = FIRST_ROWS) -> list[list[str]]:

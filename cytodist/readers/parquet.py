@@ -7,7 +7,7 @@ import polars as pl
 from cytodist.limits import Limits
 from cytodist.readers.grid import Batch, Grid, batch_rows, numbered
 
-BATCHES_PER_READ = 8
+BATCHES_PER_READ = 16
 """Each read decodes the file's metadata and finds its place again, so reads are longer than for text."""
 
 

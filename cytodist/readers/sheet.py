@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
 from pydantic import BaseModel
 
 from cytodist.errors import LimitError, ReadError
@@ -36,22 +37,23 @@ class UnmatchedRow(BaseModel):
     reason: str
 
 
-def _cells(table: Table, column: int) -> list[str | float | int | None]:
+def _cells(table: Table, column: int, texts: pl.Series) -> list[str | float | int | None]:
     """Return numbers as numbers. A column of words, or of codes such as 007 or 1.1 and 1.10, stays text."""
-    texts, numbers, words = table.texts(column), table.numbers[column], set(table.words(column))
+    numbers, words = table.numbers[column], set(table.words(column).to_list())
     numbers = numbers.set(numbers.is_finite().not_().fill_null(False), None)
     merges = numbers.drop_nulls().n_unique() < texts.filter(numbers.is_not_null()).n_unique()
     if len(words) > numbers.count() or texts.str.contains(r"^0\d|^\d{16}|^\d+[eE]\d+$").any():
-        return [None if text == "NA" else text for text in texts]
+        return [None if text == "NA" else text for text in texts.to_list()]
     if merges and texts.str.contains(r"^\d+\.\d+$").all():
         return texts.to_list()
-    whole = (int(x) if x is not None and x.is_integer() and abs(x) < 2**53 else x for x in numbers)
+    whole = (int(x) if x is not None and x.is_integer() and abs(x) < 2**53 else x for x in numbers.to_list())
     return [texts[row] if row in words else number for row, number in enumerate(whole)]
 
 
 def _metadata(table: Table, column: int) -> list[str | float | int | None]:
     """Return a column's cells, with each date in one spelling."""
-    cells, texts = _cells(table, column), table.texts(column)
+    texts = table.texts(column)
+    cells = _cells(table, column, texts)
     if dates := iso_dates(table.names[column], texts, table.lines):
         return [dates.get(text, cell) for text, cell in zip(texts, cells, strict=True)]
     return cells

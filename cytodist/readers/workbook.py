@@ -1,6 +1,7 @@
 """The one table of an xlsx workbook."""
 
 import io
+import string
 import zipfile
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -14,13 +15,13 @@ from cytodist.limits import Limits
 from cytodist.readers.grid import Batch, Grid, batch_rows, numbered
 from cytodist.readers.layout import FIRST_ROWS, find_header
 
-BYTES_PER_CELL = 160
+BYTES_PER_CELL = 200
 """The memory that loading a sheet takes for each cell, empty or not, between A1 and its last row and column."""
 SMALL_SHEET_CELLS = 500_000
 MAX_CELLS_PER_FILLED_CELL = 10
 """A sheet that is not small and is emptier than this has a stray cell far from its table."""
-_FILLED_CELL = r"""[<:]c\s(?:[^>]*\s)?r=["'][A-Za-z]{1,3}[0-9]{1,9}["'](?:[^>]*[^/>])?>"""
-_ADDRESS = r"""\sr=["'](?<column>[A-Za-z]+)(?<row>[0-9]+)"""
+_FILLED_CELL = r'^[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
+"""The tag of a cell with content, from its address on. A cell that has only a style closes itself."""
 
 
 def _filled_cells(xml: IO[bytes]) -> Iterator[pl.DataFrame]:
@@ -28,13 +29,20 @@ def _filled_cells(xml: IO[bytes]) -> Iterator[pl.DataFrame]:
     rest = b""
     while block := xml.read(2**20):
         whole_tags, bracket, rest = (rest + block).rpartition(b">")
-        tags = pl.Series([(whole_tags + bracket).decode("latin-1")]).str.extract_all(_FILLED_CELL)[0]
-        yield tags.str.extract_groups(_ADDRESS).struct.unnest().cast({"row": pl.Int64})
+        text = (whole_tags + bracket).replace(b"'", b'"').decode("latin-1")
+        tags = pl.Series([text]).str.split(' r="')[0]
+        addresses = tags.filter(tags.str.contains(_FILLED_CELL)).str.splitn('"', 2).struct[0]
+        yield pl.DataFrame(
+            {
+                "column": addresses.str.strip_chars_end(string.digits),
+                "row": addresses.str.strip_chars_start(string.ascii_uppercase).cast(pl.Int64),
+            }
+        )
 
 
 def _column_number(letters: str) -> int:
     number = 0
-    for letter in letters.upper():
+    for letter in letters:
         number = 26 * number + ord(letter) - ord("A") + 1
     return number
 
@@ -70,7 +78,7 @@ def _check_size(data: bytes, limits: Limits) -> None:
         raise ReadError("It is a zip archive, not a workbook. Unpack it and send the files.")
     if "xl/workbook.bin" in parts:
         raise ReadError("It is a binary workbook (xlsb). Save it as xlsx or CSV.")
-    cells = sum(_extent(archive, part) for part in parts if part.endswith(".xml") and "calcChain" not in part)
+    cells = sum(_extent(archive, part) for part in parts if part.endswith(".xml"))
     limits.check("max_memory_bytes", BYTES_PER_CELL * cells, "As a workbook it would need about {} bytes")
 
 
