@@ -14,6 +14,7 @@ import orjson
 
 from cytodist.arrays import Floats
 from cytodist.errors import InputError
+from cytodist.notices import Notice
 from cytodist.readers.draft import Draft, complete, named_channel
 from cytodist.sample import Channel, Header
 from cytodist.store.directory import DataDirectory
@@ -98,6 +99,9 @@ def _upgrade_upload(samples: Samples, ids: list[str], read: Reader) -> None:
             staged = []
         for record in records:
             header = _header_from_upload(samples, record, staged) or _header_from_events(samples, record)
+            if len(staged) > 1 and header.events == sum(one.record.header.events for one in staged):
+                message = f"It pools the {len(staged):,} samples of its file. Upload the file again to have them apart."
+                header.warnings.append(Notice(code="pooled_samples", message=message))
             samples.put(record.model_copy(update={"header": header}))
 
 

@@ -68,6 +68,8 @@ def test_format_1_samples_get_the_defaults_of_a_fresh_upload(stack):
     cases = unpack("format_1_misread.tar.gz", stack.folder)
     old_key, new_key = stack.key("default"), stack.key()
     with stack.start().client(old_key) as old, stack.client(new_key) as new:
+        [pooled] = cases.pop("pooled")["samples"]
+        assert "pooled_samples" in str(old.request("GET", f"/v1/samples/{pooled['id']}").json()["warnings"])
         for case, known in cases.items():
             for sample in known["samples"]:
                 found = old.request("GET", f"/v1/samples/{sample['id']}").json()
@@ -105,7 +107,7 @@ def test_an_upgrade_that_is_cut_short_goes_on_where_it_stopped(tmp_path):
             assert directory.needs_upgrade() and '"format":2' in (directory.root / "format.json").read_text()
             cut_after = None
         list(upgrade_samples(directory, read))
-        assert not directory.needs_upgrade() and len(read_files) == len(set(read_files)) == 13
+        assert not directory.needs_upgrade() and len(read_files) == len(set(read_files)) == 14
         return {path.name + path.parent.name: path.read_bytes() for path in directory.projects.glob("*/samples/*/*/*")}
 
     assert upgraded("cut", cut_after=5) == upgraded("whole")
