@@ -12,7 +12,9 @@ _ELEMENTS = (
 _MASS = r"(?:7[5-9]|[89]\d|1\d\d|20\d)"
 _METAL = re.compile(rf"(?<![A-Za-z0-9])\(?(?:({_ELEMENTS}){_MASS}|{_MASS}({_ELEMENTS}))\)?(?:D[id])?(?![A-Za-z0-9])")
 _PULSE = re.compile(r"(.+?)((?: (?:a|area|h|height|peak|int|[ah]?(?:lin|log)[ah]?))*)")
-_LETTERED_ANTIGEN = re.compile(r"(.* )?(granzyme|gzm|gr|hla|ig|siglec|cathepsin|cyclin|factor|protein|vegf|mic) [ah]")
+_LETTERED_ANTIGEN = re.compile(
+    r"(.* )?(granzyme|gzm|gr|hla|ig|siglec|cathepsin|cyclin|factor|protein|vegf|mic|ly ?49) [ah]"
+)
 """Their last letter is no pulse's area or height."""
 _ANTIGEN = re.compile(r"(?<![a-z])(cd|ccr|cxcr|il|ly) ?\d")
 _DYE_FAMILIES = (

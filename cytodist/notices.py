@@ -12,6 +12,12 @@ class Notice(BaseModel, frozen=True):
     message: str
 
 
+READ_DIFFERENTLY = Notice(
+    code="read_differently",
+    message="Its file now gives other samples than when it was stored. Upload the file again, and delete this one.",
+)
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Join items for a message, and count those past the first few."""
     texts = [str(item) for item in items]

@@ -72,6 +72,11 @@ class Library:
         return as_groups(values_of(self.members, self.subject) if self.subject else [m.hash for m in self.members])
 
     @property
+    def has_members_of_format_1(self) -> bool:
+        """Whether cytodist 0.1 summarised some of the members. Those have no channel levels."""
+        return bool(np.isnan(self.summaries[0]["levels"]).all())
+
+    @property
     def outline(self) -> LibraryOutline:
         ids = [member.id for member in self.members]
         return LibraryOutline(name=self.name, frozen=self.frozen, samples=ids, subject=self.subject)

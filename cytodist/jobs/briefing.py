@@ -91,7 +91,10 @@ def _check_fit(frozen: Frozen, samples: Sequence[Described], recipe: Recipe) -> 
     ]
     if frozen.is_linear and odd:
         kind = "mass" if frozen.is_mass else "flow"
-        raise PreparationError(f"The reference is for linear {kind} cytometry values, which {quoted(odd)} do not hold.")
+        raise PreparationError(
+            f"The reference is for linear {kind} cytometry values, which {quoted(odd)} do not hold. If its own members "
+            "do not either, build it anew from them."
+        )
 
 
 def written(spec: JobSpec, samples: Sequence[Described], recipes: dict[str, Recipe], **settled: Any) -> Brief:

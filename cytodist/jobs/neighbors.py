@@ -5,12 +5,14 @@ import numpy as np
 from cytodist.analysis.search import search, search_seconds
 from cytodist.analysis.verdict import library_warnings, predict, yardstick_of
 from cytodist.bundle import Bundle
+from cytodist.errors import PreparationError
 from cytodist.jobs.briefing import reference_brief
 from cytodist.jobs.freezing import summarising_as_members
 from cytodist.jobs.model import Brief, Catalog, Context, Phases, Stage
 from cytodist.jobs.schedule import batches
 from cytodist.metadata import check_spellings, value_of
 from cytodist.notices import Notice, notice_if
+from cytodist.prepare.steps import Tally
 from cytodist.specs.jobs import NeighborsSpec
 
 NO_DRIFT = Notice(
@@ -37,6 +39,11 @@ def phases(brief: Brief, context: Context) -> Phases:
 
     def answer(k: int) -> Bundle:
         library, [query] = context.library(), summarising.summaries([k])
+        if library.has_members_of_format_1 and Tally(*query["counts"]).matrices_skipped:
+            raise PreparationError(
+                f"'{brief.members[k].name}' is compensated already. The reference was built by cytodist 0.1, which "
+                "compensated such files twice, so the two cannot be compared. Build the reference anew."
+            )
         distances = search(library, query, spec.k)
         solved = np.flatnonzero(np.isfinite(distances))
         nearest = solved[np.argsort(distances[solved], kind="stable")[: spec.k]]

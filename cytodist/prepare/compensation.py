@@ -9,8 +9,9 @@ from cytodist.errors import PreparationError
 from cytodist.names import is_compensated, name_key
 from cytodist.notices import Notice, notice_if, quoted
 from cytodist.prepare.matching import Panel
+from cytodist.prepare.scale import signals
 from cytodist.prepare.transforms import Scales
-from cytodist.sample import Spillover
+from cytodist.sample import Header, Spillover
 from cytodist.specs.base import Spec
 from cytodist.specs.prepare import Matrix, MatrixTable, Prepare
 
@@ -22,6 +23,8 @@ class Unmixing(Spec):
 
     columns: list[int]
     matrix: list[list[float]]
+    is_checked: bool = False
+    """Whether the events are first searched for signs that they are compensated already."""
 
 
 def _as_matrix(given: Matrix | MatrixTable) -> Matrix:
@@ -44,7 +47,9 @@ def _columns(panel: Panel, names: list[str]) -> list[int | None]:
     return [min(found)[2] if found else panel.find(name) for name, found in zip(names, ranked, strict=True)]
 
 
-def _unmixing(panel: Panel, spillover: Spillover | Matrix, used: set[int], transformed: set[int]) -> Unmixing | None:
+def _unmixing(
+    panel: Panel, spillover: Spillover | Matrix, used: set[int], transformed: set[int], is_checked: bool
+) -> Unmixing | None:
     """Match a matrix to a sample's columns. None if it is applied already, or touches none of those used."""
     found = _columns(panel, spillover.channels)
     columns = [column for column in found if column is not None]
@@ -65,7 +70,12 @@ def _unmixing(panel: Panel, spillover: Spillover | Matrix, used: set[int], trans
     with np.errstate(all="ignore"):
         if not np.linalg.cond(matrix) < 1e10 or np.abs(matrix).max() < 1e-6:
             raise PreparationError(f"{whose} is singular, so it cannot be undone. {WAY_OUT}")
-    return Unmixing(columns=columns, matrix=matrix.tolist())
+    return Unmixing(columns=columns, matrix=matrix.tolist(), is_checked=is_checked)
+
+
+def _are_raw_counts(header: Header) -> bool:
+    """Compensation leaves fractions and negative values, so a sample with neither has had none."""
+    return all(channel.profile.whole and channel.profile.low >= 0 for channel in signals(header))
 
 
 def _content(spillover: Spillover | Matrix) -> tuple[Any, ...]:
@@ -78,6 +88,7 @@ class Compensator:
     def __init__(self, spec: Prepare, scales: Scales) -> None:
         self.asked = spec.compensation if isinstance(spec.compensation, str) else _as_matrix(spec.compensation)
         self.scales, self.has_linear = scales, "linear" in scales.each
+        self.checks = spec.check_compensation
         self.known: dict[Any, Unmixing | None] = {}
         self.applied: dict[Any, Spillover | Matrix] = {}
         self.skipped: list[str] = []
@@ -90,10 +101,11 @@ class Compensator:
         result = None
         if spillover and not (own and is_done):
             done = self.scales.transformed_columns[k]
-            key = id(panel), _content(spillover), frozenset(used), frozenset(done)
+            is_checked = self.checks and not _are_raw_counts(self.scales.headers[k])
+            key = id(panel), _content(spillover), frozenset(used), frozenset(done), is_checked
             if key not in self.known:
                 panel.sample = name
-                self.known[key] = _unmixing(panel, spillover, used, done)
+                self.known[key] = _unmixing(panel, spillover, used, done, is_checked)
             result = self.known[key]
         if result is None:
             (self.skipped if spillover else self.lacking).append(name)

@@ -12,7 +12,7 @@ from cytodist.jit import at, kernel
 JUDGED_EVENTS = 1024
 FEWEST_BRIGHT = 20
 CLEAR_OF_NOISE = 2
-"""An event tells only if its expected spill is this many times the reach of the detector's negative values."""
+"""An event tells only if its expected spill is this many times the spread of the detector's dimmest events."""
 MISSING_SPILL, PRESENT_SPILL = 0.3, (0.7, 1.3)
 """A reading is evidence for one side or the other at these shares of the expected spill."""
 TELLING_SHARE = 0.1
@@ -40,7 +40,8 @@ def _votes(readings: Floats, spills: Floats) -> tuple[int, int]:
     """Count the detectors whose readings lack the spill that the matrix expects, and those that show it."""
     lacking = showing = 0
     for c in range(len(readings)):
-        noise = max(-np.sort(readings[c])[len(readings[c]) // 50], 0.0)
+        ordered = np.sort(readings[c])
+        noise = max(-ordered[len(ordered) // 50], ordered[len(ordered) // 10], 0.0)
         bright = missing = present = 0
         for k in range(readings.shape[1]):
             if spills[c, k] > CLEAR_OF_NOISE * noise:

@@ -19,7 +19,7 @@ def _key(name: str) -> str:
     return metal_tag(name) or name_key(name)
 
 
-class Labelling:
+class PanelLabels:
     """A panel names the markers. A signal that it leaves out or leaves blank is unlabelled, and so not compared."""
 
     def __init__(self, panel: PanelTable) -> None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cytodist.notices import Notice, notice_if, quoted
+from cytodist.notices import READ_DIFFERENTLY, Notice, notice_if, quoted
 from cytodist.prepare.steps import Tally
 from cytodist.sample import Channel, Header, Member
 
@@ -44,6 +44,11 @@ def acquisition_warnings(
             "voltages_differ",
             "Detector voltages differ between samples, which shifts intensities",
         ),
+        *notice_if(
+            (m.name for m, h in zip(members, headers, strict=True) if READ_DIFFERENTLY in h.warnings),
+            READ_DIFFERENTLY.code,
+            "The files of these samples now give other samples than when they were stored. Upload them again",
+        ),
         *notice_if(sorted(instruments) * (len(instruments) > 1), "instruments_differ", "The instruments differ"),
         *notice_if(
             (" = ".join(same[:4]) for same in copies.values() if len(same) > 1),
@@ -71,7 +76,8 @@ def event_warnings(members: Sequence[Member], tallies: Sequence[Tally]) -> list[
         *notice_if(
             (name for name, tally in rows if tally.matrices_skipped),
             "already_compensated",
-            "The spillover matrix was not applied where the events show that it has been, since they lack its spill",
+            "The spillover matrix was not applied where the events lack its spill. To apply it all the same, set "
+            "prepare.check_compensation to false",
         ),
         *notice_if(
             (f"{name} ({tally.events} events)" for name, tally in smallest_first if tally.events < FEW_EVENTS),

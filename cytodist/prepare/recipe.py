@@ -9,7 +9,7 @@ from cytodist.errors import PreparationError
 from cytodist.notices import Notice, quoted
 from cytodist.prepare.compensation import Compensator
 from cytodist.prepare.gates import BoundGate, GateFiles, bind_gate, check_labels
-from cytodist.prepare.labelling import Labelling
+from cytodist.prepare.labelling import PanelLabels
 from cytodist.prepare.matching import Panel, Selection, select
 from cytodist.prepare.quality import acquisition_warnings
 from cytodist.prepare.steps import Steps
@@ -111,9 +111,9 @@ def resolve(
     marker, whichever detector carries it.
     """
     if spec.panel:
-        labelling = Labelling(spec.panel)
+        labelling = PanelLabels(spec.panel)
         samples = [sample._replace(header=labelling.apply(sample.header)) for sample in samples]
-        if spec.channels is None:
+        if spec.channels is None or any("*" in label for label in spec.channels):
             labelling.check_all_found(samples[0].header)
     members, headers = [sample.member for sample in samples], [sample.header for sample in samples]
     panels, panel_of = _panels(samples, spec.aliases)

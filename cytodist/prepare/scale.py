@@ -1,13 +1,14 @@
 """Tell from the values whether samples hold linear intensities, and which cofactor suits them.
 
 Only quantiles and the columns' names count, so wild events, the order of rows and the file's format change nothing.
-The exceptions are keywords that say what a few values cannot: a log amplifier, or a mass cytometer's name.
+The exceptions are keywords that say what a few values cannot: a log amplifier, a mass cytometer's name, or a
+spillover matrix.
 """
 
 import math
 import re
-from collections.abc import Sequence
-from statistics import median
+from collections.abc import Callable, Sequence
+from statistics import fmean, median
 from typing import Literal
 
 from cytodist.names import name_key, split_pulse
@@ -103,26 +104,50 @@ def family_of(header: Header) -> Family:
     return "spectral" if any(AUTOFLUORESCENCE.fullmatch(name_key(c.name)) for c in others) else "digital"
 
 
+def _share(header: Header, holds: Callable[[Profile], bool]) -> float:
+    """Return the share of a sample's signals of which something holds, among those that pass 16."""
+    return fmean(holds(profile) for profile in _profiles(header) if top_of(profile) > SMALL)
+
+
+def _starts_near_zero(profile: Profile) -> bool:
+    """A quarter of the events lie in the lowest fiftieth of the channel, as they do on a linear scale."""
+    return profile.p25 < top_of(profile) / 50
+
+
+def _is_lifted(profile: Profile) -> bool:
+    """Even the dim events lie well above zero, as they do on a display scale."""
+    return profile.p02 > top_of(profile) / 50 or profile.p25 > top_of(profile) / 6
+
+
+def _has_bright_tail(profile: Profile) -> bool:
+    return top_of(profile) > max(SMALL, 20 * noise_of(profile)) and not profile.whole
+
+
+def _middling_scale(header: Header) -> Scale:
+    """Judge a flow sample whose top lies between 16 and 4,096: a dim linear one, or one on a display scale."""
+    is_whole = all(profile.whole for profile in _profiles(header))
+    if sample_top(header, with_scatter=True) > DISPLAY_TOP:  # The scatter is linear. Programs transform to fractions.
+        return "linear" if is_whole or _share(header, _is_lifted) <= 0.5 else "doubtful"
+    if sample_top(header) <= DIM or header.events < FEW_EVENTS:
+        has_tail = header.events >= FEW_EVENTS and _share(header, _has_bright_tail) > 0
+        return "linear" if has_tail or header.spillover else "open"
+    near_zero = _share(header, _starts_near_zero)
+    if (is_whole and not has_negatives([header])) or near_zero < 0.2:
+        return "display"
+    return "linear" if near_zero >= 0.5 or header.spillover else "doubtful"
+
+
 def scale_of(header: Header) -> Scale:
     """Judge one sample. A transform brings the top down to 16, or to a display's 4,096, and lifts the dim events."""
-    profiles, top, family = _profiles(header), sample_top(header), family_of(header)
-    is_whole = all(profile.whole for profile in profiles)
-    if family == "log-amplified" or sample_top(header, with_scatter=is_whole and top > SMALL) > DISPLAY_TOP:
+    top, family = sample_top(header), family_of(header)
+    if family == "log-amplified" or top > DISPLAY_TOP:
         return "linear"
-    if header.events < FEW_EVENTS and not (family == "mass" and top > SMALL):
-        return "open" if not header.spillover else "small" if top <= SMALL else "linear"
     if top <= SMALL:
-        return "small"
-    are_channel_numbers = is_whole and all(profile.low >= 0 for profile in profiles)
+        return "small" if header.events >= FEW_EVENTS or header.spillover else "open"
     if family == "mass":
-        return "display" if are_channel_numbers and median(profile.p25 for profile in profiles) > SMALL else "linear"
-    if top <= DIM:
-        has_bright_tail = any(top_of(p) > max(SMALL, 20 * noise_of(p)) and not p.whole for p in profiles)
-        return "linear" if has_bright_tail or header.spillover else "open"
-    share_near_zero = sum(profile.p25 < top_of(profile) / 50 for profile in profiles) / len(profiles)
-    if are_channel_numbers or share_near_zero < 0.2:
-        return "display"
-    return "linear" if share_near_zero >= 0.5 or header.spillover else "doubtful"
+        are_channel_numbers = all(profile.whole and profile.low >= 0 for profile in _profiles(header))
+        return "display" if are_channel_numbers and median(p.p25 for p in _profiles(header)) > SMALL else "linear"
+    return _middling_scale(header)
 
 
 def _rounded(value: float) -> float:

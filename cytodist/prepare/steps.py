@@ -109,6 +109,14 @@ def _scale(linear: Floats, steps: Steps, points: Floats) -> None:
         points /= steps.standardizing[1]
 
 
+def _nothing_left(name: str, is_gated: bool, impossible: int) -> PreparationError:
+    cause = "the gate" if is_gated else "dropping those with missing values"
+    dropped = f' {impossible:,} were dropped as impossible, which prepare.impossible "keep" prevents.' * bool(
+        impossible
+    )
+    return PreparationError(f"'{name}' has no events left after {cause}. Leave it out of the job.{dropped}")
+
+
 def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> Prepared:
     """Drop non-finite and impossible events, compensate, gate and scale, in blocks that stay in the cache."""
     total, d = len(events.values), len(steps.columns)
@@ -117,7 +125,8 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
     outputs = *(stand_in if column is None else column for column in steps.columns), *gated.values()
     spilled = tuple(steps.unmixing.columns) if steps.unmixing else ()
     spillover = tuple(map(tuple, steps.unmixing.matrix)) if steps.unmixing else ()
-    is_done = bool(spilled) and is_compensated_already(events.values, np.array(spilled), _inverse(spillover))
+    is_checked = steps.unmixing is not None and steps.unmixing.is_checked
+    is_done = is_checked and is_compensated_already(events.values, np.array(spilled), _inverse(spillover))
     read, mixing = _mixing(outputs, () if is_done else spilled, spillover)
     gating = Gating(steps.gate, events, gate_files) if steps.gate else None
     points, weights, keys = np.empty((total, d)), np.ones(total), np.empty(total, np.uint64)
@@ -144,8 +153,7 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
             weights[into] = events.weights[rows][kept]
         count = into.stop
     if not count:
-        cause = "the gate" if gating and non_finite < total else "dropping those with missing values"
-        raise PreparationError(f"'{name}' has no events left after {cause}. Leave it out of the job.")
+        raise _nothing_left(name, gating is not None and non_finite < total, impossible)
     if None in steps.columns:
         points[:count, [column is None for column in steps.columns]] = np.nan
     cloud = Cloud(points[:count], weights[:count], keys[:count])

@@ -13,7 +13,9 @@ from cytodist.names import name_key
 Order = Literal["day first", "month first"]
 
 EXCEL_EPOCH = datetime(1899, 12, 30)
-_DATE_HEADING = re.compile(r"\b(date|datum|fecha|dob|acquired|collected|timestamp)\b|(run|acq|birth)date")
+_DATE_HEADING = re.compile(
+    r"\b(date|datum|fecha|dob|timestamp)\b|(run|acq|birth)date|^(acquired|collected)$|(acquired|collected) (on|at)$"
+)
 _PART = r"(?:\d{1,4}|[A-Za-z]{3,9})"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.0+)?)?(?: ?[AaPp][Mm])?"
 _DATE = re.compile(rf"({_PART})([-/. ]) ?({_PART})(?:st|nd|rd|th)?[-/., ] ?(\d{{1,4}})(?:[ T]({_TIME}))?$")
@@ -58,10 +60,13 @@ def _readings(texts: list[str], order: Order) -> dict[str, datetime]:
     return {text: moment for text in texts if (moment := _written(text, order) or _numeric(text))}
 
 
+def _has_date_heading(heading: str) -> bool:
+    return _DATE_HEADING.search(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))) is not None
+
+
 def _holds_dates(heading: str, texts: pl.Series) -> bool:
     """Tell by the heading, or by a cell that can only be a date. A code such as 1.2.10 could be anything."""
-    words = name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))
-    if _DATE_HEADING.search(words):
+    if _has_date_heading(heading):
         return True
     if not texts.str.contains("[-/. ].+[-/., ]").any():
         return False
@@ -85,6 +90,8 @@ def iso_dates(heading: str, texts: pl.Series, lines: pl.Series) -> dict[str, str
         moments = day_first
     elif month_first.keys() > day_first.keys():
         moments = month_first
+    elif not _has_date_heading(heading) and len(day_first | month_first) < len(distinct):
+        return {}  # Notes, among which a date is only text.
     else:
         text = next(text for text in distinct if day_first.get(text) != month_first.get(text))
         raise ReadError(

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from cytodist.names import is_compensated, is_dye, metal, name_key, split_pulse, without_metal
+from cytodist.names import is_compensated, is_dye, metal, name_key, names_antigen, split_pulse, without_metal
 from cytodist.sample import Kind
 
 
@@ -42,7 +42,7 @@ _BY_TYPE: dict[str, Kind] = {
     "index": "index", "classification": "label", "raw fluorescence": "marker", "unmixed fluorescence": "marker",
     "mass": "marker",
 }  # fmt: skip
-AUTOFLUORESCENCE = re.compile(r"af( colou?r)?( ?\d{1,2})?( [ah])?|(.* )?auto ?fluor\w*( .*)?")
+AUTOFLUORESCENCE = re.compile(r"af( [a-z]{3,})*( ?\d{1,2})?( [ah])?|(.* )?auto ?fluor\w*( .*)?")
 _BY_NAME = _patterns({
     "time": r"(delta ?)?time( ?\d+| [lm]sw| s| ms| ?stamp)?|hdr t",
     "scatter": r"(.* )?([a-z]{1,2}|\d+)?(fsc|ssc|bsc)\d*(par|perp|[ahw])?( .*)?|[fs]s( .*)?|ev"
@@ -54,24 +54,28 @@ _BY_NAME = _patterns({
                   r"|regions ?\d*|gates|(plate|tray) ?(location ?)?[xy]|bead ?dist|ratio|t[lm]sw|tl[sm]w|af index"
                   r"|(bc )?(separation|mahalanobis)( dist\w*)?|(bead|debris|doublet|quality) ?score|flowai|flowcut"
                   r"|(size|eccentricity|diffusivity|(max|total) intensity|(radial|long axis|short axis) moment"
-                  r"|(delta )?(center of mass|com)|correlation) .+|.+ t|" + AUTOFLUORESCENCE.pattern,
+                  r"|(delta )?(center of mass|com)|correlation) .+|.+(microns|pixels|percent)|particle ?count|"
+                  + AUTOFLUORESCENCE.pattern,
     "index": r"(orig(inal)? ?)?(event|cell|row)s? ?(id|no|nr|num|number|index|count|info)? ?\d*|index|idx|id|column"
              r"|unnamed \d+|index level \d+|original ?id",
     "label": r"(omiq ?)?(sample|file|batch|donor|patient|subject|well|plate|tube) ?(id|no|num|number|name|index)?"
              r"|(.* )?(meta ?)?(clusters?|labels?|population|r?phenograph|flowsom|fsom|leiden|louvain|clusterx|densvm)"
              r"( ?ids?)?( ?\d+)?|event ?label|condition|group|gate|class|cell ?type|outcome|replicate|omiq ?filter"
-             r"|(umap|t ?sne|vi ?sne|opt ?sne|fit ?sne|bh ?sne|pca|pc|pacmap|tri ?map|phate|isomap|diffusionmap"
-             r"|embed ?som)( cuda)? ?([123xyz])( .*)?(?<! [ah])",
+             r"|pseudotime( ?\d+)?|(x )?(umap|t ?sne|vi ?sne|opt ?sne|fit ?sne|bh ?sne|pca|pc|pacmap"
+             r"|tri ?map|phate|isomap|diffusionmap|embed ?som|dc)( cuda| of .*)? ?([0123xyz])( .*)?(?<! [ah])",
 })  # fmt: skip
 _EMPTY = r"bckg|background|empty|blank|unused|unstained|none|na|n a|open|not used|x|-+"
 _BY_MASS_LABEL = _patterns({
-    "dna": r"(dna|intercalator|iridium|ir)( ?(\d+|dna\d*|intercalator))*",
+    "dna": r"(dna|intercalator|iridium|ir|cell id)( ?(\d+|dna\d*|intercalator))*",
     "viability": r"(.* )?(live|dead|livedead|viability|viab|cisplatin|cispt|cis|ld|l d)( ?\d+| .*)?",
     "barcode": r"(.* )?(bc|mcb|barcode|barcoding) ?\d*",
     "bead": r"(eq ?\d* ?)?(beads? ?\d*)|eq ?\d*",
-    "unlabelled": rf"|\d{{2,3}}|environ\w*|di|dd|({_EMPTY})( ?\d+)?",
+    "unlabelled": rf"|\d{{2,3}}|environ\w*|di|dd|({_EMPTY})( ?\d+)?"
+                  r"|xe(non)?|ba(rium)?|i(odine)?|cs|ca?esium|pb|lead|sn|tin",
 })  # fmt: skip
 _EMPTY_LABEL = re.compile(rf"({_EMPTY})( ?\d+)?( [ah])?")
+_REPORTER = re.compile(r"\b(e?[bcgry]fp|m?cherry|(td)?tomato|ds ?red|m?venus|cfse|ctv|cell ?(trace|tracker))")
+"""These are measured for their own sake, so a channel that is named after one needs no label."""
 _NEVER_ON_ANTIBODIES = {"Ir", "Pt", "Pd", "Rh", "Ce", "Xe", "I", "Ba", "Cs", "Sn", "Pb", "Os", "BCKG"}
 _DETECTOR = re.compile(r"(duv|uv|v|b|yg|y|r|ir|img ?b|fl|\d{3} ?ch) ?\d{1,3}( \d{3})?")
 SPECTRUM, WHOLE_SPECTRUM = 10, 40
@@ -154,6 +158,17 @@ def _detectors(columns: list[Column]) -> set[int]:
     return candidates if of_one_laser >= SPECTRUM or len(candidates) >= WHOLE_SPECTRUM else set()
 
 
+def _names_optics(name: str) -> bool:
+    return is_dye(name) or _DETECTOR.fullmatch(split_pulse(name)[0]) is not None
+
+
+def _is_blank(column: Column) -> bool:
+    """Tell whether neither a channel's label nor its name says what it measures."""
+    if column.label or names_antigen(column.name) or _REPORTER.search(name_key(column.name)):
+        return False
+    return _names_optics(column.name) or (not column.marker and bool(split_pulse(column.name)[1]))
+
+
 def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
     """Keep one measurement of each dye that is in use."""
     twins = _twins(columns)
@@ -165,12 +180,9 @@ def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
     def kind(index: int, column: Column) -> Kind:
         if index in twins or index in detectors:
             return "twin" if index in twins else "detector"
-        names_a_detector = (
-            is_dye(column.name) or bool(split_pulse(column.name)[1]) or _DETECTOR.fullmatch(name_key(column.name))
-        )
-        if _EMPTY_LABEL.fullmatch(column.label) or (most_are_labelled and not column.label and names_a_detector):
+        if _EMPTY_LABEL.fullmatch(column.label) or (most_are_labelled and _is_blank(column)):
             return "unlabelled"
-        is_a_dye = column.label or column.declared.type or names_a_detector
+        is_a_dye = column.label or column.declared.type or _names_optics(column.name) or split_pulse(column.name)[1]
         return "marker" if is_a_dye or not detectors else "instrument"
 
     return [kind(index, column) for index, column in enumerate(columns)]
@@ -179,7 +191,8 @@ def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
 @lru_cache(maxsize=64)
 def kinds_of(columns: tuple[Column, ...]) -> tuple[Kind, ...]:
     """Return the kind of each column of one file."""
-    kinds = list(map(_own_kind, columns))
+    times_to_peak = {f"{stem} t" for stem, pulse in (split_pulse(column.name) for column in columns) if pulse}
+    kinds = ["instrument" if name_key(column.name) in times_to_peak else _own_kind(column) for column in columns]
     rest = [index for index, kind in enumerate(kinds) if kind == "marker"]
     signals = [columns[index] for index in rest]
     has_metals = is_mass(tuple(c[:2] for c in signals)) or any(c.declared.type == "mass" for c in signals)

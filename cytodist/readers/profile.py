@@ -15,6 +15,8 @@ FIRST_BUCKET, BUCKETS = (127 - 20) * 8, 64 * 8
 CHUNK_ROWS = 64
 STRAY_EVENTS, STRAY_SHARE, MOST_STRAY_SHARE = 10, 0.001, 0.05
 """Ten events at each end of a channel may be wild, or a thousandth if that is more, but never over a twentieth."""
+POPULATION_EVENTS, POPULATION_BUCKETS, GAP_BUCKETS = 20, 16, 24
+"""This many events within a factor of 4, and 8 times above the rest, are a rare population and not wild."""
 
 
 @kernel
@@ -86,19 +88,34 @@ def _edge(place: int, lowest: float, highest: float) -> float:
 
 
 @kernel
+def _rare_population(counts: Ints, top: int) -> int:
+    """Return the highest bucket of a population that holds most events far above the bucket `top`, or else `top`."""
+    first, end = max(top, BUCKETS) + GAP_BUCKETS, 2 * BUCKETS
+    far = counts[first:end].sum()
+    for last in range(end - 1, first - 1, -1):
+        together = counts[max(first, last + 1 - POPULATION_BUCKETS) : last + 1].sum() if counts[last] else 0
+        if together >= POPULATION_EVENTS and 4 * together >= 3 * far:
+            return last
+    return top
+
+
+@kernel
 def _quantiles(counts: Ints, lowest: Floats, highest: Floats) -> Floats:
     """Return each column's five quantiles, its count of finite values, of those not above zero, and of strays."""
     found = np.zeros((len(counts), 8))
     for c in range(len(counts)):
         events = counts[c, :-1].sum()
         strays = int(min(max(STRAY_EVENTS, STRAY_SHARE * events), MOST_STRAY_SHARE * events))
-        ranks = strays, max(int(0.02 * events), strays), events // 4, 3 * events // 4, events - 1 - strays
+        # No instrument reaches the outermost buckets, so whatever lies there is wild unless it is common.
+        absurd = counts[c, 0] + counts[c, 2 * BUCKETS] <= MOST_STRAY_SHARE * events
+        below, above = (strays + counts[c, 0], strays + counts[c, 2 * BUCKETS]) if absurd else (strays, strays)
+        ranks = below, max(int(0.02 * events), below), events // 4, 3 * events // 4, events - 1 - above
         place, seen = 0, counts[c, 0]
         for k in range(5 if events else 0):
             while seen <= ranks[k]:
                 place += 1
                 seen += counts[c, place]
-            found[c, k] = _edge(place, lowest[c], highest[c])
+            found[c, k] = _edge(_rare_population(counts[c], place) if k == 4 else place, lowest[c], highest[c])
         found[c, 5], found[c, 6], found[c, 7] = events, counts[c, : BUCKETS + 1].sum(), strays
     return found
 

@@ -157,6 +157,11 @@ class Prepare(Spec):
         exclude_if=lambda choice: choice == "drop",
     )
     compensation: Literal["auto", "none", "file"] | Matrix | MatrixTable = "auto"
+    check_compensation: bool = Field(
+        True,
+        description="Whether a matrix is skipped where the events lack its spill, and so are compensated already",
+        exclude_if=lambda checks: checks,
+    )
     gate: Gate | None = None
     transform: Transform | Auto | dict[Name, Transform | Auto] = "auto"
     thresholds: Levels | GroupedThresholds | None = None

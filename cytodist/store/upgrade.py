@@ -14,8 +14,9 @@ import orjson
 
 from cytodist.arrays import Floats
 from cytodist.errors import InputError
-from cytodist.notices import Notice
+from cytodist.notices import READ_DIFFERENTLY
 from cytodist.readers.draft import Draft, complete, named_channel
+from cytodist.readers.files import is_fcs
 from cytodist.sample import Channel, Header
 from cytodist.store.directory import DataDirectory
 from cytodist.store.files import move
@@ -98,10 +99,11 @@ def _upgrade_upload(samples: Samples, ids: list[str], read: Reader) -> None:
         except InputError:
             staged = []
         for record in records:
-            header = _header_from_upload(samples, record, staged) or _header_from_events(samples, record)
-            if len(staged) > 1 and header.events == sum(one.record.header.events for one in staged):
-                message = f"It pools the {len(staged):,} samples of its file. Upload the file again to have them apart."
-                header.warnings.append(Notice(code="pooled_samples", message=message))
+            if not (header := _header_from_upload(samples, record, staged)):
+                header = _header_from_events(samples, record)
+                is_pooled = len(staged) > 1 and header.events == sum(one.record.header.events for one in staged)
+                if is_pooled or (staged and is_fcs(scratch / "upload")):  # The latter is an LMD file's second half.
+                    header.warnings.append(READ_DIFFERENTLY)
             samples.put(record.model_copy(update={"header": header}))
 
 

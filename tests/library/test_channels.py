@@ -40,6 +40,11 @@ def spectrum(pattern, count):
         (["FL01-A"], ["FL01-H", "FL01-W", "TLSW", "TMSW", "Event Info"]),
         (["BV421-A :: CD3-A"], [*spectrum("UV{} ({})-A", 22), "ImgB1 (535)-A", "DropId", "Size (FSC)", "Anything"]),
         (["FITC-A"], [*spectrum("488CH{}-A", 32), "[AF color 2]-A"]),
+        (["PE-A :: CD3", "APC-A :: CD4", "BV421-A :: CD8", "GFP-A", "DAPI-A :: DAPI"], []),
+        (["PE-A :: CD3", "APC-A :: CD4", "BV421-A :: CD8", "CD45RA-A"], ["FITC-A :: FITC"]),
+        (["Ly49-A", "Ly49-H", "gd T", "NK T", "PE-A"], ["PE-T", "AF Mono-A", "AreaSquareMicrons"]),
+        (["CD3", "CD4"], ["tSNE_of_concat_1", "X_umap1", "umap_0", "DC1", "pseudotime"]),
+        (["Nd142Di :: CD19"], ["Ir193Di :: 193Ir_Cell-ID", "Xe131Di :: 131Xe_Xe", "Ba138Di :: 138Ba_Barium"]),
         (["PE-A"], spectrum("V{1}-A", 18)),
         (["CD3", "CD4"], ["tsne_1", "Rphenograph_clusterIDs", "FlowSOM_metacluster_id", "opt-SNE_2", "isomap_1"]),
         (
@@ -69,6 +74,26 @@ def test_counters_flags_cluster_numbers_and_copies_are_told_by_their_values(rng)
     result = cytodist.distances([from_array(np.column_stack(list(columns.values())), list(columns))])
     assert result.channels == ["Perforin", "FoxP3", "CD8", "Tbet"]
     assert [left["kind"] for left in result.channels_left_out] == ["index", "label", "label", "label", "twin", "twin"]
+
+
+@pytest.mark.parametrize("digits", [1, 3, 15])
+def test_a_copy_is_found_in_any_order_of_rows(rng, digits):
+    counts = rng.poisson((rng.random((3000, 3)) < 0.3) * rng.lognormal(4, 1, (3000, 3))) * rng.uniform(
+        0.9, 1, (3000, 3)
+    )
+    values, names = np.c_[counts, np.arcsinh(counts / 5).round(digits)], ["Tbet", "Ki67", "FoxP3", "a", "b", "c"]
+    assert all(markers(from_array(rng.permutation(values), names)) == names[:3] for _ in range(20))
+
+
+def test_a_marker_that_is_zero_but_for_a_few_events_is_no_flag(rng):
+    rare = np.r_[rng.uniform(5, 50, 4), np.zeros(296)]
+    assert markers(from_array(np.c_[signal(rng, 3), rare], ["CD3", "CD4", "CD8", "IFNg"]))[-1] == "IFNg"
+
+
+def test_a_slip_in_a_panel_is_refused_beside_a_wildcard(rng):
+    prepare = {"channels": ["CD*"], "panel": {"table": "channel,marker\nFITC,CD3\nPEE,CD4"}}
+    with pytest.raises(PreparationError, match="PEE"):
+        cytodist.distances([tube(rng, ["FITC-A", "PE-A"])], prepare=prepare)
 
 
 def test_what_fcs_3_2_declares_outranks_names(rng, tmp_path):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import cytodist
 from cytodist import from_array
+from cytodist.errors import PreparationError
 from cytodist.example import fcs_bytes
 from tests.samples import AS_IS, as_csv, codes, cohort, means, read_bytes
 
@@ -82,6 +83,39 @@ def test_a_rare_bright_population_is_possible(rng):
     assert cytodist.distances([events, stained(rng, 50, 8000)]).events == [EVENTS, EVENTS]
 
 
+def test_a_rare_population_keeps_a_narrow_range_linear(rng):
+    tubes = [rng.lognormal(0, 0.5, (50_000, 3)) - 0.6 for _ in range(2)]
+    tubes[0][:40, 0], tubes[1][:5, 0] = rng.lognormal(6, 0.3, 40), rng.lognormal(6, 0.3, 5)
+    found = cytodist.distances([from_array(tube, DYES) for tube in tubes], summary={"type": "first_moment"})
+    assert found.events == [50_000] * 2 and found.spec["prepare"]["transform"]["cofactor"] < 1
+
+
+def test_dozens_of_absurd_values_are_all_dropped(rng):
+    spoilt = stained(rng, 0.5, 100)
+    spoilt[:40, 0] = 1e30
+    found = cytodist.distances([from_array(tube, DYES) for tube in (spoilt, stained(rng, 0.5, 100))])
+    assert found.events == [EVENTS - 40, EVENTS] and found.spec["prepare"]["transform"]["cofactor"] == 1
+
+
+def test_dim_markers_beside_linear_scatter_are_linear_or_in_doubt(rng):
+    def with_scatter(values):
+        return from_array(np.c_[rng.normal(9e4, 2e4, EVENTS), values], ["FSC-A", *DYES])
+
+    dim, unstained = with_scatter(stained(rng, 40, 700) + 100), with_scatter(rng.normal(150, 60, (EVENTS, 3)))
+    assert recipe([dim])[1] == recipe([dim, unstained])[1] == {"type": "arcsinh", "cofactor": 150}
+    with pytest.raises(PreparationError, match="could be linear intensities or transformed"):
+        recipe([with_scatter(INSTRUMENTS["display"][0](rng))])
+
+
+def test_a_matrix_is_applied_to_whole_counts_and_when_the_check_is_off(rng):
+    matrix = np.eye(3) + 0.2 * np.eye(3, k=1)
+    asked = AS_IS | {"compensation": {"channels": DYES, "matrix": matrix.tolist()}}
+    dyes = stained(rng, 40, 10_000)
+    for values, extra in ((np.abs(dyes).round(), {}), (dyes, {"check_compensation": False})):
+        found = means([from_array(values, DYES)], **asked, **extra)[0]
+        assert found == pytest.approx(values.mean(axis=0) @ np.linalg.inv(matrix))
+
+
 def test_an_unstained_tube_of_a_narrow_range_follows_its_job_and_its_reference(rng):
     tubes = [
         from_array(values, DYES) for values in (stained(rng, 0.5, 100), stained(rng, 0.5, 90), stained(rng, 0.5, 1, 0))
@@ -103,3 +137,13 @@ def test_a_matrix_is_applied_to_raw_events_and_not_to_compensated_ones(tmp_path_
     files = [read_bytes(folder, fcs_bytes(a, dict.fromkeys(DYES, ""), keywords))[0] for a in (raw, dyes)]
     right = [raw.mean(axis=0) @ np.linalg.inv(matrix), dyes.mean(axis=0)]
     assert means(files, **AS_IS, **asked) == pytest.approx(np.array(right), rel=1e-5)
+
+
+def test_a_library_of_format_1_refuses_a_query_that_it_would_have_compensated_twice(rng):
+    asked = {"compensation": {"channels": DYES, "matrix": (np.eye(3) + 0.2 * np.eye(3, k=1)).tolist()}}
+    tubes = [from_array(stained(rng, 40, 10_000), DYES) for _ in range(3)]
+    library = cytodist.build_reference(tubes, prepare=asked)
+    assert cytodist.neighbors(tubes[:1], library).queries[0]["neighbors"][0]["distance"] == 0
+    library.summaries[0] = library.summaries[0] | {"levels": np.full(3, np.nan)}
+    with pytest.raises(PreparationError, match="Build the reference anew"):
+        cytodist.neighbors(tubes[:1], library)

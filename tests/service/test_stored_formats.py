@@ -69,7 +69,7 @@ def test_format_1_samples_get_the_defaults_of_a_fresh_upload(stack):
     old_key, new_key = stack.key("default"), stack.key()
     with stack.start().client(old_key) as old, stack.client(new_key) as new:
         [pooled] = cases.pop("pooled")["samples"]
-        assert "pooled_samples" in str(old.request("GET", f"/v1/samples/{pooled['id']}").json()["warnings"])
+        assert "read_differently" in codes(old.distances([pooled["id"]]))
         for case, known in cases.items():
             for sample in known["samples"]:
                 found = old.request("GET", f"/v1/samples/{sample['id']}").json()
@@ -83,8 +83,10 @@ def test_format_1_samples_get_the_defaults_of_a_fresh_upload(stack):
             )
             assert (found.channels, found.spec["prepare"]) == (fresh.channels, fresh.spec["prepare"]), case
             assert found.matrix == pytest.approx(fresh.matrix) and found.matrix[0, 1] > 0, case
+            assert codes(found) == codes(fresh), case
         raw_halves = [sample["id"] for sample in cases["coulter_lmd_pair"]["samples"][1::2]]
-        assert old.distances(raw_halves).channels == ["FL1-A", "FL2-A"]
+        found = old.distances(raw_halves)
+        assert found.channels == ["FL1-A", "FL2-A"] and "read_differently" in codes(found)
         as_named_before = {"channels": ["FITC-A___CD3"]}
         assert old.distances([s["id"] for s in cases["text"]["samples"]], prepare=as_named_before).matrix[0, 1] > 0
     assert json.loads((stack.data / "format.json").read_text())["format"] == 2
