@@ -11,7 +11,8 @@ from cytodist.metadata import outcomes_of
 from cytodist.names import marker_key
 from cytodist.notices import listed, quoted
 from cytodist.prepare.recipe import Described, Recipe, resolve
-from cytodist.prepare.scale import NARROW_NOISE, family_of, scale_of
+from cytodist.prepare.scale import NARROW_NOISE
+from cytodist.prepare.transforms import Scales
 from cytodist.sample import Member
 from cytodist.specs.jobs import Compared, Depth, JobSpec, MaybeFrozen
 from cytodist.specs.metrics import Emd, Metric
@@ -82,12 +83,13 @@ def _check_fit(frozen: Frozen, samples: Sequence[Described], recipe: Recipe) -> 
     is_narrow = not frozen.is_mass and all(
         isinstance(t, Arcsinh) and float(t.cofactor) < NARROW_NOISE for t in transforms
     )
+    scales = Scales([sample.member.name for sample in samples], [sample.header for sample in samples])
     odd = [
-        sample.member.name
-        for sample in samples
-        if scale_of(sample.header) == "display"
-        or (scale_of(sample.header) == "small" and not is_narrow)
-        or (scale_of(sample.header) == "linear" and (family_of(sample.header) == "mass") != frozen.is_mass)
+        name
+        for name, found, family in zip(scales.names, scales.each, scales.families, strict=True)
+        if found == "display"
+        or (found == "small" and not is_narrow)
+        or (found == "linear" and (family == "mass") != frozen.is_mass)
     ]
     if frozen.is_linear and odd:
         kind = "mass" if frozen.is_mass else "flow"

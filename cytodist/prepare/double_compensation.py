@@ -36,15 +36,13 @@ def _picked(values: Array, columns: Ints, share: float) -> Floats:
 
 
 @kernel
-def _votes(readings: Floats, spills: Floats) -> tuple[int, int]:
+def _votes(readings: Floats, spills: Floats, noises: Floats) -> tuple[int, int]:
     """Count the detectors whose readings lack the spill that the matrix expects, and those that show it."""
     lacking = showing = 0
     for c in range(len(readings)):
-        ordered = np.sort(readings[c])
-        noise = max(-ordered[len(ordered) // 50], ordered[len(ordered) // 10], 0.0)
         bright = missing = present = 0
         for k in range(readings.shape[1]):
-            if spills[c, k] > CLEAR_OF_NOISE * noise:
+            if spills[c, k] > CLEAR_OF_NOISE * noises[c]:
                 share = readings[c, k] / spills[c, k]
                 bright += 1
                 missing += 1 if share < MISSING_SPILL else 0
@@ -61,5 +59,7 @@ def is_compensated_already(values: Array, columns: Ints, inverse: Floats) -> boo
     readings = np.ascontiguousarray(readings[:, np.isfinite(readings).all(axis=0)])
     if readings.shape[1] < FEWEST_BRIGHT:
         return False
-    lacking, showing = _votes(readings, readings - inverse.T @ readings)
+    ordered, count = np.sort(readings), readings.shape[1]
+    noises = np.maximum(-ordered[:, count // 50], ordered[:, count // 10].clip(0))
+    lacking, showing = _votes(readings, readings - inverse.T @ readings, noises)
     return lacking > 2 * showing

@@ -137,9 +137,9 @@ def _middling_scale(header: Header) -> Scale:
     return "linear" if near_zero >= 0.5 or header.spillover else "doubtful"
 
 
-def scale_of(header: Header) -> Scale:
+def scale_of(header: Header, family: Family) -> Scale:
     """Judge one sample. A transform brings the top down to 16, or to a display's 4,096, and lifts the dim events."""
-    top, family = sample_top(header), family_of(header)
+    top = sample_top(header)
     if family == "log-amplified" or top > DISPLAY_TOP:
         return "linear"
     if top <= SMALL:
@@ -162,7 +162,7 @@ def has_negatives(headers: Sequence[Header]) -> bool:
     return any(profile.low < 0 for header in headers for profile in _profiles(header))
 
 
-def flow_cofactor(headers: Sequence[Header]) -> float:
+def flow_cofactor(headers: Sequence[Header], has_spectral: bool) -> float:
     """Choose for linear flow cytometry, from the pooled cohort's range and the spread of its negative events.
 
     Channels that hold a transform's small values are passed over, since they say nothing of the instrument.
@@ -175,23 +175,23 @@ def flow_cofactor(headers: Sequence[Header]) -> float:
     if negatives > SPECTRAL_COFACTOR:
         return _rounded(negatives)
     is_wide = cohort_top(headers, with_scatter=True) > WIDE
-    if negatives > (300 if is_wide else 1000) or any(family_of(header) == "spectral" for header in headers):
+    if negatives > (300 if is_wide else 1000) or has_spectral:
         return SPECTRAL_COFACTOR
     # Without negatives, the dim events may be bright ones, so the range caps them.
     spread = min(noise, cohort_top(headers) / 1000) if negatives <= 0 and cohort_top(headers) > WIDE else 0
     return _rounded(spread) if spread > 2 * FLOW_COFACTOR else FLOW_COFACTOR
 
 
-def transformed_among_linear(header: Header) -> set[int]:
+def transformed_among_linear(header: Header, family: Family) -> set[int]:
     """Return the columns of a linear sample that are too small to come from its instrument, and so are transformed."""
-    if header.events < FEW_EVENTS or sample_top(header) <= DIM or family_of(header) in ("mass", "log-amplified"):
+    if header.events < FEW_EVENTS or sample_top(header) <= DIM or family in ("mass", "log-amplified"):
         return set()
     small = {
         column
         for column, channel in enumerate(header.channels)
         if top_of(channel.profile) <= SMALL and channel.profile.low < channel.profile.high and not channel.profile.whole
     }
-    return small if small and flow_cofactor([header]) > 2 * NARROW_NOISE else set()
+    return small if small and flow_cofactor([header], family == "spectral") > 2 * NARROW_NOISE else set()
 
 
 def largest_possible(header: Header, used: Sequence[Profile], is_transformed: bool) -> float:

@@ -44,11 +44,11 @@ class Scales:
 
     @cached_property
     def each(self) -> list[scale.Scale]:
-        return [scale.scale_of(header) for header in self.headers]
+        return list(map(scale.scale_of, self.headers, self.families))
 
     @cached_property
     def transformed_columns(self) -> list[set[int]]:
-        return list(map(scale.transformed_among_linear, self.headers))
+        return list(map(scale.transformed_among_linear, self.headers, self.families))
 
     @cached_property
     def families(self) -> list[scale.Family]:
@@ -99,7 +99,7 @@ class Scales:
         families = {self.families[k]: k for k in judged}
         floors = [floor for k in judged if (floor := scale.amplifier_floor(self.headers[k]))]
         rest = [self.headers[k] for k in judged if self.families[k] in ("digital", "spectral")]
-        flow = scale.flow_cofactor(rest) if rest else None
+        flow = scale.flow_cofactor(rest, "spectral" in families) if rest else None
         clashes = "mass" in families or (floors and flow and flow > scale.NARROW_NOISE and scale.has_negatives(rest))
         if len(families) > 1 and clashes:
             kinds = " and ".join(f"{family} ('{self.names[k]}')" for family, k in families.items())
