@@ -14,8 +14,10 @@ SPILLOVER = np.eye(12) + 0.05 * np.eye(12, k=1)
 
 
 def spilled_fcs(values):
+    """A raw file: its events carry the spill that its matrix declares, so that both sides must compensate them."""
     names, spillover = [f"M{k}-A" for k in range(values.shape[1])], SPILLOVER[: values.shape[1], : values.shape[1]]
-    return as_fcs(values, names, SPILL=",".join(map(str, [len(names), *names, *spillover.ravel()])))
+    spilled = np.arcsinh(np.sinh(values * 1.2) @ spillover) / 1.2
+    return as_fcs(spilled, names, SPILL=",".join(map(str, [len(names), *names, *spillover.ravel()])))
 
 
 def both_ways(stack, client, *shape):
