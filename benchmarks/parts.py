@@ -143,6 +143,8 @@ def metrics_on_bins(seed):
     counts = (50, 500)
     table("Metrics: all pairs on 256 bins", "Metric", *(f"{count} samples" for count in counts))
     inputs = [summariser("sum_of_squares", list(cohort(seed, count, 2000, 4)))() for count in counts]
+    for summary in (summary for *_, summarised in inputs for summary in summarised):
+        summary["counts"] = np.array([2000])  # A job adds this.
     for (name, p), peer in plain.METRICS.items():
         metric = spec(Metric, name, p=p)
         races = [
