@@ -51,8 +51,8 @@ def _cells(table: Table, column: int, texts: pl.Series) -> list[str | float | in
 
 
 def _metadata(table: Table, column: int) -> list[str | float | int | None]:
-    """Return a column's cells, with each date in one spelling."""
-    texts = table.texts(column)
+    """Return a column's cells, with each date and each accented letter in one spelling."""
+    texts = table.texts(column).str.normalize("NFC")
     cells = _cells(table, column, texts)
     if dates := iso_dates(table.names[column], texts, table.lines):
         return [dates.get(text, cell) for text, cell in zip(texts, cells, strict=True)]

@@ -80,6 +80,11 @@ def test_a_date_has_one_spelling(tmp_path, heading, cells, expected):
     assert [row.metadata[heading] for row in sheet(tmp_path, text)] == expected
 
 
+def test_an_accent_is_the_same_however_it_is_composed(tmp_path):
+    rows = sheet(tmp_path, "name,group\na,trait\u00e9\nb,traite\u0301\n")
+    assert [row.metadata["group"] for row in rows] == ["trait\u00e9"] * 2
+
+
 def test_a_workbook_date_equals_a_typed_one(tmp_path):
     with xlsxwriter.Workbook(data := io.BytesIO(), {"default_date_format": "dd/mm/yy"}) as book:
         page = book.add_worksheet()
