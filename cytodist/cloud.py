@@ -95,8 +95,8 @@ class Rarefying(NamedTuple):
     depth: int
     seed: int
     is_for_distances: bool
-    """Distances need true counting noise. So each sample gets random numbers of its own, or those with few distinct
-    events would make the same picks, and one whose weights are shares is kept whole, since it has no events to pick."""
+    """Distances need true counting noise, so each sample gets its own random numbers. With shared ones, samples with
+    few distinct events would make the same picks. A sample whose weights are shares is kept whole."""
 
 
 def at_depth(cloud: Cloud, rarefying: Rarefying) -> Cloud:

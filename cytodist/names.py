@@ -15,7 +15,7 @@ _PULSE = re.compile(r"(.+?)((?: (?:a|area|h|height|peak|int|[ah]?(?:lin|log)[ah]
 _LETTERED_ANTIGEN = re.compile(
     r"(.* )?(granzyme|gzm|gr|hla|ig|siglec|cathepsin|cyclin|factor|protein|vegf|mic|ly ?49) [ah]"
 )
-"""Their last letter is no pulse's area or height."""
+"""Antigens whose final A or H is part of the name, and does not mean area or height."""
 _ANTIGEN = re.compile(r"(?<![a-z])(cd|ccr|cxcr|il|ly) ?\d")
 _DYE_FAMILIES = (
     "alexa(?: ?fluor)?|af|ax|a|bv|buv|bb|rb|ry|byg|sb|super ?bright|e|ef|efluor|qd|qdot|dl|dylight|cf|cfluor ?[a-z]*|"

@@ -105,13 +105,7 @@ class Drift:
             return None
         first, others = far[0], len(far) - 1
         name = short_name(first["name"], first["marker"])
-        more = (
-            f", as are those of {others} more channels"
-            if others > 1
-            else ", as is that of one more channel"
-            if others
-            else ""
-        )
+        more = {0: "", 1: ", as is that of one more channel"}.get(others, f", as are those of {others} more channels")
         return (
             f"{name} is {'up' if first['change'] > 0 else 'down'} by {abs(first['change']):.3g}, and its z of "
             f"{abs(first['z']):.1f} is past the limit of {self.limit:.1f}{more}"

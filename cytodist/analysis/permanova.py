@@ -40,6 +40,11 @@ def _sums_between(products: Floats, labellings: Ints, groups: int) -> Floats:
     return sums
 
 
+def _uncentred_products(matrix: Floats) -> Floats:
+    """Return Gower's matrix before it is centred, from the distances scaled to at most 1."""
+    return np.asarray(-0.5 * (matrix / (matrix.max() or 1)) ** 2)
+
+
 def _residual_products(design: Design, products: Floats) -> Floats:
     """Return the inner products between units of what the design's blocks and covariates leave."""
     return design.residuals(design.of_units(design.residuals(design.of_units(products)).T))
@@ -51,7 +56,7 @@ def _explained(design: Design, products: Floats) -> float:
 
 def share_explained(matrix: Floats, design: Design) -> float:
     """Return R squared: the share of all the variation that the groups explain after the blocks."""
-    products = -0.5 * (matrix / (matrix.max() or 1)) ** 2
+    products = _uncentred_products(matrix)
     total = -products.sum() / len(matrix)
     return _explained(design, products) / total if total else np.nan
 
@@ -62,7 +67,7 @@ def distances_from_centres(matrix: Floats, design: Design) -> Floats:
     A centre leans towards the samples that define it, the more so the fewer they are, and that is corrected.
     """
     unit, contrasts = matrix.max() or 1.0, design.contrasts
-    products = _residual_products(design, -0.5 * (matrix / unit) ** 2)
+    products = _residual_products(design, _uncentred_products(matrix))
     along = products @ contrasts
     squares = products.diagonal() - ((2 * along - contrasts @ (contrasts.T @ along)) * contrasts).sum(axis=1)
     room = 1 - design.leverages
@@ -80,9 +85,7 @@ class Permanova:
 
     @cached_property
     def _products(self) -> Floats:
-        return np.ascontiguousarray(
-            _residual_products(self.design, -0.5 * (self.matrix / (self.matrix.max() or 1)) ** 2)
-        )
+        return np.ascontiguousarray(_residual_products(self.design, _uncentred_products(self.matrix)))
 
     @cached_property
     def _sizes(self) -> Ints:

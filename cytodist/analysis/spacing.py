@@ -19,7 +19,7 @@ from cytodist.sample import Member
 MOST_REPLICATES = 8
 """If more members than this are within a member's noise, they are not its replicates: the library is uniform."""
 MEMBERS_PER_REPLICATE = 4
-"""A small library is uniform already if one in this many members is."""
+"""A small library allows fewer replicates: one for this many members."""
 NOISE_MARGIN = 1.5
 """Two samples are within counting noise up to this many times the mean of their noise floors."""
 MOST_LIMIT_SETTERS = 256

@@ -172,8 +172,8 @@ class Summarising:
             *notice_if(
                 (short_name(recipe.names[c], recipe.markers[c]) for c in unseen),
                 "uncut_channels",
-                'The bins never cut these channels, so a change in them goes unseen. emd with "center": "sample" sees '
-                "them all. Uncut",
+                'Use emd with "center": "sample" to see every channel. As it is, a change goes unseen in the channels '
+                "that the bins never cut",
             ),
         ]
 

@@ -105,7 +105,7 @@ def family_of(header: Header) -> Family:
 
 
 def _share(header: Header, holds: Callable[[Profile], bool]) -> float:
-    """Return the share of a sample's signals of which something holds, among those that pass 16."""
+    """Return the share of channels that pass a test, counting only those whose top is above `SMALL`."""
     return fmean(holds(profile) for profile in _profiles(header) if top_of(profile) > SMALL)
 
 

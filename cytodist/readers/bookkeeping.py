@@ -12,7 +12,7 @@ from cytodist.sample import Channel, Kind
 FEWEST_EVENTS = 5
 FEWEST_COUNTED = 20
 COMPARED_ROWS, FEWEST_DISTINCT = 256, 32
-"""Two columns that put these rows, with that many distinct values, in one order are one measurement on two scales."""
+"""Copies are sought in about 256 rows, and the original must have over 32 distinct values among them."""
 
 
 def _is_named_as_measurement(channel: Channel) -> bool:
@@ -30,7 +30,7 @@ def _counts_rows(channel: Channel, events: int) -> bool:
 
 @kernel
 def _concordant_pairs(values: Floats) -> Mask:
-    """Tell for each two columns, given as rows, whether they never move in opposite ways from one event to the next."""
+    """Mark the pairs of channels that never move in opposite ways between events. `values` has a row for each."""
     found = np.zeros((len(values), len(values)), np.bool_)
     for a in range(len(values)):
         for b in range(a):

@@ -51,7 +51,7 @@ def _without_gains(folder: Path) -> Floats:
 
 
 def _header_from_upload(samples: Samples, record: SampleRecord, staged: list[Staged]) -> Header | None:
-    """Find a stored sample among those that its upload now gives. Mend its values if they had a gain twice."""
+    """Find a stored sample among those that its upload now gives. Correct a gain that 0.1.0 applied twice."""
     folder, shape = samples.folder(record.id), (record.header.events, len(record.header.channels))
     alike = [
         one

@@ -83,7 +83,7 @@ def bind(path: Path, population: str, header: Header, known_as: list[str]) -> Bi
         sample_index=index,
         is_counted_file=is_counted_file(tree, header),
     )
-    BoundPopulation(tree, _find_population(tree, population), binding, known_as[0])
+    BoundPopulation(tree, _find_population(tree, population), binding, known_as[0])  # Raises if it does not fit.
     return binding
 
 
