@@ -29,7 +29,7 @@ MAX_SHEET_CELLS = 2_000_000
 """The API holds a sample sheet's cells while it matches the rows to samples."""
 MAX_TEXT_TABLE_BYTES = 2**20
 MAX_TEXT_TABLE_LINES = 2000
-"""For a spillover or panel table inside a request, which the API parses itself."""
+"""For a spillover or panel table inside a request."""
 
 
 class Limits(BaseModel):

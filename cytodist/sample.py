@@ -29,7 +29,7 @@ class Profile:
     """The lowest value but for a few events, which may be wild."""
     p02: float = 0
     p25: float = 0
-    p75: float = 0
+    p99: float = 0
     high: float = 0
     """The highest value but for a few events."""
     whole: bool = True

@@ -14,7 +14,7 @@ from cytodist.bundle import Bundle
 from cytodist.errors import InputError
 from cytodist.identity import matching_ids
 from cytodist.jobs import local
-from cytodist.jobs.model import Cache
+from cytodist.jobs.model import Cache, T
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.prepare.recipe import Described
 from cytodist.readers.files import from_array
@@ -69,6 +69,9 @@ class Session:
             self.reference = None
         schedule = jobs.schedule(brief, self)
         return Result.of(local.run(schedule, self.outputs, threads, progress))
+
+    def run_parser(self, call: Callable[[], T]) -> T:
+        return call()
 
     def describe(self, sample: str) -> Described:
         own = self.samples[sample]

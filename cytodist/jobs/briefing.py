@@ -1,6 +1,7 @@
 """The checks that every job on samples makes before it is accepted."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from cytodist.analysis.library import Frozen
@@ -10,14 +11,14 @@ from cytodist.limits import MOST_BOOLEAN_CHANNELS
 from cytodist.metadata import outcomes_of
 from cytodist.names import marker_key
 from cytodist.notices import listed, quoted
+from cytodist.prepare.gates import gate_files_of
 from cytodist.prepare.recipe import Described, Recipe, resolve
-from cytodist.prepare.scale import NARROW_NOISE
-from cytodist.prepare.transforms import Scales
+from cytodist.prepare.scale import NARROW_NOISE, PooledMarkers
 from cytodist.sample import Member
 from cytodist.specs.jobs import Compared, Depth, JobSpec, MaybeFrozen
 from cytodist.specs.metrics import Emd, Metric
 from cytodist.specs.pairing import chosen_metric, is_pairwise, joining_key
-from cytodist.specs.prepare import Arcsinh, Prepare
+from cytodist.specs.prepare import Arcsinh, MatrixTable, Prepare
 from cytodist.specs.summaries import Boolean, Density, Summary, Supervised
 from cytodist.transport.solve import check_size
 
@@ -32,7 +33,10 @@ def describe(ids: Sequence[str], catalog: Catalog) -> list[Described]:
 
 def recipe_for(prepare: Prepare, samples: Sequence[Described], catalog: Catalog, **options: bool) -> Recipe:
     """Resolve a preparation, and refuse a sample too large to prepare."""
-    recipe = resolve(prepare, samples, catalog.gate_file, **options)
+    gate_files = {name: catalog.gate_file(name) for name in gate_files_of(prepare.gate)}
+    call = partial(resolve, prepare, samples, gate_files.__getitem__, **options)
+    has_tables = prepare.panel is not None or isinstance(prepare.compensation, MatrixTable)
+    recipe = catalog.run_parser(call) if gate_files or has_tables else call()
     largest = max((sample.member for sample in samples), key=lambda member: member.events)
     needed = largest.events * (16 * len(recipe.names) + 40)
     catalog.limits.check("max_memory_bytes", needed, f"The job would need about {{}} bytes for '{largest.name}'")
@@ -83,13 +87,12 @@ def _check_fit(frozen: Frozen, samples: Sequence[Described], recipe: Recipe) -> 
     is_narrow = not frozen.is_mass and all(
         isinstance(t, Arcsinh) and float(t.cofactor) < NARROW_NOISE for t in transforms
     )
-    scales = Scales([sample.member.name for sample in samples], [sample.header for sample in samples])
     odd = [
         name
-        for name, found, family in zip(scales.names, scales.each, scales.families, strict=True)
-        if found == "display"
-        or (found == "small" and not is_narrow)
-        or (found == "linear" and (family == "mass") != frozen.is_mass)
+        for name, own in ((sample.member.name, PooledMarkers([sample.header])) for sample in samples)
+        if own.scale == "display"
+        or (own.scale == "transformed" and not is_narrow)
+        or (own.scale == "linear" and own.is_mass != frozen.is_mass)
     ]
     if frozen.is_linear and odd:
         kind = "mass" if frozen.is_mass else "flow"
@@ -128,8 +131,8 @@ def comparison_brief(spec: Compared, ids: Sequence[str], catalog: Catalog) -> Br
         return reference_brief(spec, spec.reference, ids, catalog)
     metric, joins = chosen_metric(spec.summary, spec.metric), joining_key(spec.summary) is not None
     samples = describe(ids, catalog)
-    partial = joins or (metric.NEEDS_COHORT and spec.summary.form == "vector")
-    recipe = recipe_for(spec.prepare, samples, catalog, may_be_missing=partial, by_marker=joins)
+    may_be_missing = joins or (metric.NEEDS_COHORT and spec.summary.form == "vector")
+    recipe = recipe_for(spec.prepare, samples, catalog, may_be_missing=may_be_missing, by_marker=joins)
     brief = written(spec, samples, {MAIN: recipe}, metric=metric)
     check_summary(spec.summary, brief.members, recipe)
     check_comparison(spec.summary, metric, brief.members, recipe, spec.depth if isinstance(spec, MaybeFrozen) else None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
 
@@ -13,6 +13,8 @@ from cytodist.limits import Limits
 from cytodist.notices import Notice
 from cytodist.prepare.recipe import Described, Recipe
 from cytodist.sample import Events, Member, Metadata
+
+T = TypeVar("T")
 
 VERSION = 2
 """Part of the name of every cache entry and task output, so that an upgrade never picks up another version's work.
@@ -77,6 +79,9 @@ class Catalog(Protocol):
     """Where the things that a request names are looked up."""
 
     limits: Limits
+
+    def run_parser(self, call: Callable[[], T]) -> T:
+        """Run a call that parses a user's table or gate file. A service does that in another process."""
 
     def describe(self, sample: str) -> Described: ...
     def gate_file(self, name: str) -> Path: ...

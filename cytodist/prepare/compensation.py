@@ -87,7 +87,7 @@ class Compensator:
 
     def __init__(self, spec: Prepare, scales: Scales) -> None:
         self.asked = spec.compensation if isinstance(spec.compensation, str) else _as_matrix(spec.compensation)
-        self.scales, self.has_linear = scales, "linear" in scales.each
+        self.scales = scales
         self.checks = spec.check_compensation
         self.known: dict[Any, Unmixing | None] = {}
         self.applied: dict[Any, Spillover | Matrix] = {}
@@ -95,12 +95,12 @@ class Compensator:
         self.lacking: list[str] = []
 
     def unmixing(self, k: int, panel: Panel, used: set[int]) -> Unmixing | None:
-        name, own, found = self.scales.names[k], self.scales.headers[k].spillover, self.scales.each[k]
+        name, own = self.scales.names[k], self.scales.headers[k].spillover
         spillover = self.asked if isinstance(self.asked, Matrix) else None if self.asked == "none" else own
-        is_done = found in ("small", "display") or not self.has_linear
+        is_done = self.scales.is_transformed(k)
         result = None
         if spillover and not (own and is_done):
-            done = self.scales.transformed_columns[k]
+            done = self.scales.transformed_columns(k)
             is_checked = self.checks and not _are_raw_counts(self.scales.headers[k])
             key = id(panel), _content(spillover), frozenset(used), frozenset(done), is_checked
             if key not in self.known:

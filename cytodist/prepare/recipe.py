@@ -177,7 +177,7 @@ def resolve(
         markers=selection.markers,
         left_out=left_out,
         is_linear=any(old == "auto" and new != "none" for old, new in zip(asked, chosen, strict=True)),
-        is_mass="mass" in scales.families,
+        is_mass=scales.job.is_mass,
         is_boolean=all(_is_boolean(header, row) for header, row in zip(headers, columns, strict=True)),
         warnings=selection.warnings
         + compensator.warnings()

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +9,10 @@ from flowutils.transforms import logicle
 
 from cytodist.arrays import Floats
 from cytodist.errors import PreparationError
-from cytodist.notices import quoted
+from cytodist.notices import listed, quoted
 from cytodist.prepare import scale
 from cytodist.prepare.arcsinh import arcsinh
+from cytodist.prepare.scale import PooledMarkers
 from cytodist.sample import Channel, Header
 from cytodist.specs.prepare import Arcsinh, Auto, Log, Logicle, Transform
 
@@ -35,34 +35,21 @@ def apply(transform: Transform, values: Floats, out: Floats | None = None) -> Fl
     return out
 
 
-@dataclass
 class Scales:
-    """The scales of a job's samples, judged together."""
+    """The scale of a job, and a check that each of its samples agrees with it."""
 
-    names: Sequence[str]
-    headers: Sequence[Header]
+    def __init__(self, names: Sequence[str], headers: Sequence[Header]) -> None:
+        self.names, self.headers = names, headers
+        self.samples = [PooledMarkers([header]) for header in headers]
+        self.job = PooledMarkers(headers) if len(headers) > 1 else self.samples[0]
 
-    @cached_property
-    def each(self) -> list[scale.Scale]:
-        return list(map(scale.scale_of, self.headers, self.families))
+    def _named(self, *scales: scale.Scale) -> list[str]:
+        return [name for name, own in zip(self.names, self.samples, strict=True) if own.scale in scales]
 
-    @cached_property
-    def transformed_columns(self) -> list[set[int]]:
-        return list(map(scale.transformed_among_linear, self.headers, self.families))
-
-    @cached_property
-    def families(self) -> list[scale.Family]:
-        return [scale.family_of(header) for header in self.headers]
-
-    def named(self, *scales: scale.Scale) -> list[str]:
-        return [name for name, found in zip(self.names, self.each, strict=True) if found in scales]
-
-    @cached_property
-    def is_linear(self) -> bool:
-        """Whether the job holds linear intensities. Refuses a job that is mixed or in doubt."""
-        linear, small, display = self.named("linear"), self.named("small"), self.named("display")
-        if linear and small and "mass" not in self.families and self._usual_cofactor < scale.NARROW_NOISE:
-            small = []  # Dim tubes of a narrow-range instrument.
+    def _check_agreement(self) -> None:
+        linear, small, display = self._named("linear"), self._named("transformed"), self._named("display")
+        if linear and not self.job.is_mass and self.job.cofactor <= scale.NARROW_NOISE:
+            small = []  # On a narrow range these are the unstained tubes.
         if linear and (small or display):
             raise PreparationError(
                 f"The samples are on different scales: {quoted(linear, 3)} hold linear intensities, but "
@@ -71,63 +58,69 @@ class Scales:
         if small and display:
             raise PreparationError(
                 f"The samples are on different scales: {quoted(display, 3)} run into the hundreds, but "
-                f"{quoted(small, 3)} stay below {scale.SMALL}. {SETTLE}"
+                f"{quoted(small, 3)} stay below {scale.MAX_TRANSFORMED}. {SETTLE}"
             )
-        if not linear and (doubtful := self.named("doubtful")):
+        instruments = {own.instrument: name for name, own in zip(self.names, self.samples, strict=True)}
+        if len(kinds := [f"{kind} ('{name}')" for kind, name in instruments.items() if kind]) > 1:
+            raise PreparationError(f"The samples come from different kinds of instrument: {listed(kinds)}. {SETTLE}")
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the job holds linear intensities. Refuses a job that is mixed or in doubt."""
+        self._check_agreement()
+        if self.job.scale == "doubtful" or (self.job.scale != "linear" and self._named("linear")):
+            rare = f" Nearly all are below {scale.MAX_TRANSFORMED}, but some reach {self.job.brightest:g}."
             raise PreparationError(
-                f"The values of {quoted(doubtful, 3)} could be linear intensities or transformed already. "
+                f"The values of {quoted(self._named('doubtful') or self.names, 3)} could be linear intensities or "
+                f"transformed already.{rare if self.job.top <= scale.MAX_TRANSFORMED else ''} "
                 'Set prepare.transform to "none" or to a transform such as {"type": "arcsinh", "cofactor": 150}.'
             )
-        return bool(linear)
+        return self.job.scale == "linear"
 
-    def _channels(self, columns: Sequence[int | None]) -> list[tuple[int, int, Channel]]:
-        return [(k, c, self.headers[k].channels[c]) for k, c in enumerate(columns) if c is not None]
+    def is_transformed(self, k: int) -> bool:
+        """Tell whether a sample is transformed already, and is not just an unstained tube of a narrow range."""
+        is_narrow = self.job.scale == "linear" and self.job.cofactor <= scale.NARROW_NOISE
+        return self.samples[k].scale == "display" or (self.samples[k].scale == "transformed" and not is_narrow)
+
+    def transformed_columns(self, k: int) -> set[int]:
+        """Return the columns of a linear sample that were transformed while its others were not."""
+        channels = enumerate(self.headers[k].channels)
+        return {column for column, channel in channels if self.samples[k].looks_transformed(channel.profile)}
+
+    def _channels(self, columns: Sequence[int | None]) -> list[tuple[int, Channel]]:
+        return [(k, self.headers[k].channels[column]) for k, column in enumerate(columns) if column is not None]
 
     def _channel_is_linear(self, label: str, columns: Sequence[int | None]) -> bool:
         present = self._channels(columns)
         if not self.is_linear:  # Scatter often stays linear in a file whose markers were transformed.
-            return all(c.kind != "marker" and c.profile.high > scale.DISPLAY_TOP for _, _, c in present)
-        done = [self.names[k] for k, column, _ in present if column in self.transformed_columns[k]]
+            return all(c.kind != "marker" and c.profile.high > scale.MAX_DISPLAY for _, c in present)
+        done = [self.names[k] for k, channel in present if self.samples[k].looks_transformed(channel.profile)]
         if done and len(done) < len(present):
             raise PreparationError(f"'{label}' is transformed already in {quoted(done, 3)} but not in all. {SETTLE}")
         return not done
 
-    @cached_property
-    def _usual_cofactor(self) -> float:
-        """The cofactor of the job's linear samples. Those with no sign of their instrument follow the others."""
-        judged = [k for k, found in enumerate(self.each) if found == "linear"] or range(len(self.headers))
-        families = {self.families[k]: k for k in judged}
-        floors = [floor for k in judged if (floor := scale.amplifier_floor(self.headers[k]))]
-        rest = [self.headers[k] for k in judged if self.families[k] in ("digital", "spectral")]
-        flow = scale.flow_cofactor(rest, "spectral" in families) if rest else None
-        clashes = "mass" in families or (floors and flow and flow > scale.NARROW_NOISE and scale.has_negatives(rest))
-        if len(families) > 1 and clashes:
-            kinds = " and ".join(f"{family} ('{self.names[k]}')" for family, k in families.items())
-            raise PreparationError(f"The samples come from different kinds of instrument: {kinds}. {SETTLE}")
-        if "mass" in families:
-            return scale.MASS_COFACTOR
-        return max(floors) if floors and (not flow or not scale.has_negatives(rest)) else flow or scale.FLOW_COFACTOR
-
     def _cofactor(self, columns: Sequence[int | None]) -> float:
-        """In a file that declares its log amplifiers, the channels without one are linear on another range."""
-        present, usual = self._channels(columns), self._usual_cofactor
-        if floors := [channel.log_floor for _, _, channel in present if channel.log_floor]:
-            return float(f"{max(floors):.1g}")
-        is_beside_log = all(any(other.log_floor for other in self.headers[k].channels) for k, _, _ in present)
-        return scale.FLOW_COFACTOR if is_beside_log else usual
+        """Beside log amplifiers, a channel without one is on the range of a conventional cytometer."""
+        if self.job.log_floor and not any(scale.could_be_log_amplified(c.profile) for _, c in self._channels(columns)):
+            return scale.FLOW_COFACTOR
+        return self.job.cofactor
 
     def limit(self, k: int, used: set[int], chosen: Sequence[Transform]) -> float | None:
         """Return the size past which a sample's values are impossible, or None if it has no such value."""
-        header, stays = self.headers[k], all(transform == "none" for transform in chosen)
-        profiles = [header.channels[column].profile for column in used]
-        largest = scale.largest_possible(header, profiles, is_transformed=stays and self.each[k] == "small")
+        own, profiles = self.samples[k], [self.headers[k].channels[column].profile for column in used]
+        extent = max(1.0, own.brightest, -own.lowest, *(max(profile.high, -profile.low) for profile in profiles))
+        if own.scale == "transformed" and all(transform == "none" for transform in chosen):
+            largest = max(8 * extent, scale.IMPOSSIBLE_IF_TRANSFORMED)
+        else:
+            largest = 1e5 * max(extent, own.scatter_top)
         return largest if any(max(profile.highest, -profile.lowest) > largest for profile in profiles) else None
 
     def _logicle(self, asked: Logicle, columns: Sequence[int | None]) -> Logicle:
         """Put the top of the scale above the job's values, and fit the linear part to its negatives."""
-        bits = math.ceil(math.log2(min(max(scale.cohort_top(self.headers), 2**18), 1e14)))
+        brightest = np.quantile([own.brightest for own in self.samples], 0.9, method="higher")
+        bits = math.ceil(math.log2(min(max(brightest, 2**18), 1e14)))
         top = 2.0**bits if asked.t == "auto" else asked.t
-        negative = -min(channel.profile.p02 for _, _, channel in self._channels(columns))
+        negative = -min(channel.profile.p02 for _, channel in self._channels(columns))
         width = (asked.m - math.log10(top / negative)) / 2 if negative > 0 else 0.0
         width = min(round(max(width, 0.0), 2), (asked.m - asked.a) / 2) if asked.w == "auto" else asked.w
         return asked.model_copy(update={"t": top, "w": width})

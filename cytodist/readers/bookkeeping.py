@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytodist.arrays import Array, Floats, Mask
+from cytodist.arrays import Array, Ints, Mask
 from cytodist.jit import kernel
 from cytodist.names import is_dye, metal, names_antigen, split_pulse
 from cytodist.sample import Channel, Kind
 
 FEWEST_EVENTS = 5
 FEWEST_COUNTED = 20
-COMPARED_ROWS, FEWEST_DISTINCT = 256, 32
-"""Copies are sought in about 256 rows, and the original must have over 32 distinct values among them."""
+MIN_DISTINCT = 32
+"""With fewer distinct values, two columns may rise together by chance."""
 
 
 def _is_named_as_measurement(channel: Channel) -> bool:
@@ -29,33 +29,39 @@ def _counts_rows(channel: Channel, events: int) -> bool:
 
 
 @kernel
-def _concordant_pairs(values: Floats) -> Mask:
-    """Mark the pairs of channels that never move in opposite ways between events. `values` has a row for each."""
-    found = np.zeros((len(values), len(values)), np.bool_)
-    for a in range(len(values)):
-        for b in range(a):
+def _concordant_pairs(values: Array, columns: Ints) -> Mask:
+    """Mark the pairs of columns that never move in opposite ways from one event to the next.
+
+    Every copy passes this, whatever the order of the rows, and nearly every other pair fails it within a few rows.
+    """
+    found = np.zeros((len(columns), len(columns)), np.bool_)
+    for i, a in enumerate(columns):
+        for j, b in enumerate(columns[:i]):
             k = 1
-            while k < values.shape[1] and (values[a, k] - values[a, k - 1]) * (values[b, k] - values[b, k - 1]) >= 0:
+            while k < len(values) and not (values[k, a] - values[k - 1, a]) * (values[k, b] - values[k - 1, b]) < 0:
                 k += 1
-            found[a, b] = k == values.shape[1]
+            found[i, j] = k == len(values)
     return found
 
 
-def _is_copy(original: Floats, copy: Floats) -> bool:
+def _is_copy(original: Array, copy: Array) -> bool:
     """Tell whether one column never falls where the other rises. Ties are allowed, since an export rounds."""
-    is_varied = len(np.unique(original)) > FEWEST_DISTINCT and len(np.unique(copy)) > FEWEST_DISTINCT // 4
-    return is_varied and bool((np.diff(copy[np.lexsort((copy, original))]) >= 0).all())
+    is_finite = np.isfinite(original) & np.isfinite(copy)
+    original, copy = original[is_finite], copy[is_finite]
+    order = np.lexsort((copy, original))
+    original_steps, copy_steps = np.diff(original[order]), np.diff(copy[order])
+    is_varied = np.count_nonzero(original_steps) >= MIN_DISTINCT and np.count_nonzero(copy_steps) >= MIN_DISTINCT // 4
+    return bool(is_varied and (copy_steps >= 0).all())
 
 
-def _copies(channels: Sequence[Channel], candidates: list[int], rows: Array) -> list[int]:
+def _copies(channels: Sequence[Channel], candidates: list[int], values: Array) -> list[int]:
     """Return the columns that rise and fall with another. Of two, the one of wider range is the original."""
-    values = rows[:, candidates]
-    values = np.ascontiguousarray(values[np.isfinite(values).all(axis=1)].T, np.float64)
+    varying = [k for k in candidates if channels[k].profile.lowest < channels[k].profile.highest]
     found = []
-    for later, earlier in np.argwhere(_concordant_pairs(values)).tolist():
-        original, copy = sorted((earlier, later), key=lambda k: -channels[candidates[k]].profile.high)
-        if _is_copy(values[original], values[copy]):
-            found.append(candidates[copy])
+    for later, earlier in np.argwhere(_concordant_pairs(values, np.array(varying, np.int64))).tolist():
+        original, copy = sorted((varying[earlier], varying[later]), key=lambda k: -channels[k].profile.high)
+        if copy not in found and _is_copy(values[:, original], values[:, copy]):
+            found.append(copy)
     return found
 
 
@@ -64,12 +70,12 @@ def _holds_whole_numbers(channel: Channel) -> bool:
     return channel.profile.whole and channel.profile.highest % 1 == 0
 
 
-def bookkeeping_kinds(channels: Sequence[Channel], events: int, rows: Array) -> dict[int, Kind]:
-    """Return a better kind for each supposed marker whose values show that it is none. `rows` are some of the events.
+def bookkeeping_kinds(channels: Sequence[Channel], values: Array) -> dict[int, Kind]:
+    """Return a better kind for each supposed marker whose values show that it is none.
 
     Whole numbers among measurements that are not whole were written by a program, unless the name says otherwise.
     """
-    markers = [k for k, channel in enumerate(channels) if channel.kind == "marker"]
+    events, markers = len(values), [k for k, channel in enumerate(channels) if channel.kind == "marker"]
     if events < FEWEST_EVENTS or len(markers) < 2 or all(channel.name.isdecimal() for channel in channels):
         return {}
     whole = [k for k in markers if _holds_whole_numbers(channels[k])]
@@ -79,4 +85,4 @@ def bookkeeping_kinds(channels: Sequence[Channel], events: int, rows: Array) -> 
     if fractional > max(named_but_whole, 1):
         for k in suspects:
             kinds.setdefault(k, "label")
-    return kinds | dict.fromkeys(_copies(channels, [k for k in markers if k not in kinds], rows), "twin")
+    return kinds | dict.fromkeys(_copies(channels, [k for k in markers if k not in kinds], values), "twin")

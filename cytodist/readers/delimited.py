@@ -34,7 +34,9 @@ def _blocks(file: BinaryIO, limits: Limits) -> Iterator[bytes]:
 
 
 def _as_utf8(block: bytes) -> bytes:
-    text = decode(block)
+    """Decode each line alone, since a table that was joined from several files can hold several encodings."""
+    parts = [block] if block.isascii() or b"\0" in block else block.splitlines(keepends=True)
+    text = "".join(map(decode, parts))
     if "\0" in text[:65536]:
         raise ReadError(
             "It is neither an FCS file nor a table (CSV, TSV, xlsx or Parquet). If it is text, save it as UTF-8."

@@ -1,6 +1,6 @@
 """What every reader gives: a header to complete, and events in blocks of bounded size."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from cytodist.errors import ReadError
 from cytodist.limits import LARGEST_VALUE, Limits
 from cytodist.names import distinct_names, split_heading
 from cytodist.notices import Notice
-from cytodist.readers.bookkeeping import COMPARED_ROWS, bookkeeping_kinds
+from cytodist.readers.bookkeeping import bookkeeping_kinds
 from cytodist.readers.kinds import Column, Declared, kinds_of
 from cytodist.readers.profile import Profiler
 from cytodist.sample import Channel, Header
@@ -65,7 +65,7 @@ def _name_channels_apart(header: Header) -> None:
             )
 
 
-def _set_kinds(draft: Draft, rows: Array) -> None:
+def _set_kinds(draft: Draft, values: Array) -> None:
     """Judge each channel that the reader has not, by its name and keywords and then by its values."""
     channels = draft.header.channels
     declared = draft.declared or [Declared()] * len(channels)
@@ -74,29 +74,42 @@ def _set_kinds(draft: Draft, rows: Array) -> None:
     )
     for channel, kind in zip(channels, kinds_of(tuple(columns)), strict=True):
         channel.kind = kind if channel.kind == "marker" else channel.kind
-    for column, kind in bookkeeping_kinds(channels, draft.header.events, rows).items():
+    for column, kind in bookkeeping_kinds(channels, values).items():
         channels[column].kind = channels[column].kind if declared[column].type else kind
 
 
-def complete(draft: Draft, keep: Callable[[Array], object]) -> Header:
-    """Pass each block to `keep`, and fill in the channels' kinds, means and profiles on the way."""
-    header, profiler = draft.header, Profiler(len(draft.header.channels))
+def _profiled_blocks(draft: Draft, profiler: Profiler) -> Iterator[Array]:
     weights = np.empty(0) if draft.weights is None else draft.weights / draft.weights.max()
-    stride, start, rows = max(1, header.events // COMPARED_ROWS), 0, []
+    start = 0
     for block in draft.blocks:
         block.flags.writeable = False
-        keep(block)
         profiler.add(block, weights[start : start + len(block)])
-        rows.append(block[-start % stride :: stride].copy())
         start += len(block)
+        yield block
+
+
+def joined(blocks: Iterable[Array]) -> Array:
+    """Collect blocks of events in memory."""
+    parts = list(blocks)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def complete(draft: Draft, collect: Callable[[Iterable[Array]], Array] = joined) -> Array:
+    """Read the events, fill in the channels' kinds, means and profiles, and return the events.
+
+    `collect` takes all the blocks and returns them as one array, which may be mapped from a file.
+    """
+    header, profiler = draft.header, Profiler(len(draft.header.channels))
+    values = collect(_profiled_blocks(draft, profiler))
+    values.flags.writeable = False
     for channel, mean, profile in zip(header.channels, profiler.means(), profiler.profiles(), strict=True):
         if max(profile.highest, -profile.lowest) > LARGEST_VALUE:
             raise ReadError(f"Channel '{channel.name}' has values past the limit of {LARGEST_VALUE:g}.")
         channel.mean, channel.profile = mean, profile
     _name_channels_apart(header)
-    _set_kinds(draft, np.concatenate(rows))
+    _set_kinds(draft, values)
     header.weighted = draft.weights is not None
     if profiler.has_non_finite:
         message = "Some events have a missing or infinite value. Jobs drop those where they use that channel."
         header.warnings.append(Notice(code="non_finite_events", message=message))
-    return header
+    return values

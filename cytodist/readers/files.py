@@ -8,10 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from cytodist.arrays import Array
 from cytodist.errors import InputError
 from cytodist.limits import DEFAULT_LIMITS, MOST_SIDE_FILE_BYTES, Limits
 from cytodist.readers.array import read_array
@@ -77,11 +75,7 @@ def sample_name(draft: Draft, index: int, name: str) -> str:
 
 
 def _in_memory(draft: Draft, name: str, metadata: Metadata | None, file: str | None) -> Sample:
-    blocks: list[Array] = []
-    header = complete(draft, blocks.append)
-    values = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-    values.flags.writeable = False
-    return Sample(name, header, Events(values, draft.weights, draft.labels), dict(metadata or {}), file)
+    return Sample(name, draft.header, Events(complete(draft), draft.weights, draft.labels), dict(metadata or {}), file)
 
 
 def read(

@@ -13,8 +13,9 @@ from cytodist.sample import Profile
 FIRST_BUCKET, BUCKETS = (127 - 20) * 8, 64 * 8
 """A float32's exponent and three leading bits number its bucket. These cover sizes from 2^-20 to 2^44."""
 CHUNK_ROWS = 64
-STRAY_EVENTS, STRAY_SHARE, MOST_STRAY_SHARE = 10, 0.001, 0.05
-"""Ten events at each end of a channel may be wild, or a thousandth if that is more, but never over a twentieth."""
+STRAY_EVENTS, STRAY_SHARE, MAX_STRAY_SHARE = 19, 0.001, 0.02
+"""At each end of a channel 19 events may be wild, or a thousandth if that is more, but never more than 2%."""
+MAX_ABSURD_SHARE = 0.05
 POPULATION_EVENTS, POPULATION_BUCKETS, GAP_BUCKETS = 20, 16, 24
 """This many events within a factor of 4, and 8 times above the rest, are a rare population and not wild."""
 
@@ -105,11 +106,13 @@ def _quantiles(counts: Ints, lowest: Floats, highest: Floats) -> Floats:
     found = np.zeros((len(counts), 8))
     for c in range(len(counts)):
         events = counts[c, :-1].sum()
-        strays = int(min(max(STRAY_EVENTS, STRAY_SHARE * events), MOST_STRAY_SHARE * events))
+        at_most = max(MAX_STRAY_SHARE * events, 1 if events >= POPULATION_EVENTS else 0)
+        strays = int(min(max(STRAY_EVENTS, STRAY_SHARE * events), at_most))
         # No instrument reaches the outermost buckets, so whatever lies there is wild unless it is common.
-        absurd = counts[c, 0] + counts[c, 2 * BUCKETS] <= MOST_STRAY_SHARE * events
+        absurd = counts[c, 0] + counts[c, 2 * BUCKETS] <= MAX_ABSURD_SHARE * events
         below, above = (strays + counts[c, 0], strays + counts[c, 2 * BUCKETS]) if absurd else (strays, strays)
-        ranks = below, max(int(0.02 * events), below), events // 4, 3 * events // 4, events - 1 - above
+        last = events - 1 - above
+        ranks = below, max(int(0.02 * events), below), events // 4, min(int(0.99 * events), last), last
         place, seen = 0, counts[c, 0]
         for k in range(5 if events else 0):
             while seen <= ranks[k]:
@@ -147,8 +150,8 @@ class Profiler:
         quantiles = _quantiles(self._counts, self._totals[2], self._totals[3]).tolist()
         rows = zip(self._totals[2:].T.tolist(), quantiles, self._at_highest.tolist(), strict=True)
         return [
-            Profile(lowest, highest, low, p02, p25, p75, high, fractions <= strays, dark / events, at_highest / events)
+            Profile(lowest, highest, low, p02, p25, p99, high, fractions <= strays, dark / events, at_highest / events)
             if events
             else Profile()
-            for (lowest, highest, fractions), (low, p02, p25, p75, high, events, dark, strays), at_highest in rows
+            for (lowest, highest, fractions), (low, p02, p25, p99, high, events, dark, strays), at_highest in rows
         ]

@@ -169,7 +169,7 @@ def read_table(data: bytes, limits: Limits) -> Table:
 
 
 def read_text_table(data: bytes, limits: Limits) -> Table:
-    """Read a table that is given as text in a request. It is so small that any process can afford to parse it."""
+    """Read a table that is given as text in a request."""
     if len(data) > MAX_TEXT_TABLE_BYTES or len(data.splitlines()) > MAX_TEXT_TABLE_LINES:
         raise LimitError(
             f"A table given as text is limited to {MAX_TEXT_TABLE_BYTES:,} bytes and {MAX_TEXT_TABLE_LINES:,} "

@@ -8,7 +8,7 @@ from cytodist.notices import listed, quoted
 from cytodist.prepare.gates import gate_files_of
 from cytodist.sample import Metadata
 from cytodist.store.files import sync
-from cytodist.store.gates import GateRecord, read_gates
+from cytodist.store.gates import GateRecord
 from cytodist.store.intake import Upload
 from cytodist.store.project import Project
 from cytodist.store.references import ReferenceRecord
@@ -89,8 +89,7 @@ def delete_sample(project: Project, id: str) -> None:
         project.sample_index.remove(record)
 
 
-def add_gates(project: Project, upload: Upload) -> GateRecord:
-    record = read_gates(upload)
+def add_gates(project: Project, record: GateRecord, upload: Upload) -> GateRecord:
     with project.lock():
         if project.gates.folder(record.id).exists():
             return project.gates.get(record.id)

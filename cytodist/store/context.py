@@ -48,7 +48,7 @@ class InlineContext:
             raise ConflictError(f"The data of '{member.name}' is gone. Upload it again.") from None
 
     def gate_file(self, name: str) -> Path:
-        return self.project.gate_file(name)
+        return self.project.gates.path(name)
 
     def output(self, stage: str, task: int) -> Bundle:
         return self.outputs[stage, task]

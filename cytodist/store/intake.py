@@ -1,8 +1,11 @@
 """Read an uploaded file into staged samples, a block of events at a time."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from cytodist.arrays import Array
 from cytodist.limits import Limits
@@ -41,15 +44,17 @@ def upload_name(upload: Upload, labelling: Labelling) -> str:
 def _write_events(draft: Draft, folder: Path) -> str:
     """Write a draft's arrays, complete its header, and return its hash."""
     digest = hashlib.sha256()
-    with synced(folder / "values.npy") as file:
 
-        def keep(block: Array) -> None:
-            if not file.tell():
-                start_array(file, block.dtype, (draft.header.events, block.shape[1]))
-            file.write(block.data)
-            digest.update(block.data)
+    def write(blocks: Iterable[Array]) -> Array:
+        with synced(folder / "values.npy") as file:
+            for block in blocks:
+                if not file.tell():
+                    start_array(file, block.dtype, (draft.header.events, block.shape[1]))
+                file.write(block.data)
+                digest.update(block.data)
+        return block if len(block) == draft.header.events else np.asarray(np.load(folder / "values.npy", mmap_mode="r"))
 
-        complete(draft, keep)
+    complete(draft, write)
     for name, array in (("weights", draft.weights), ("labels", draft.labels)):
         if array is not None:
             put_array(folder / f"{name}.npy", array)

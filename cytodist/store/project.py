@@ -1,4 +1,4 @@
-"""One project's part of the store, and the catalogue in which its requests are looked up.
+"""One project's part of the store.
 
 Projects share nothing: not a folder, an index or a cache entry.
 """
@@ -8,12 +8,9 @@ from pathlib import Path
 
 from redis import Redis
 
-from cytodist.analysis.library import Frozen, LibraryOutline
-from cytodist.bundle import Bundle
-from cytodist.errors import ConflictError, InputError, NotFoundError
+from cytodist.errors import ConflictError, NotFoundError
 from cytodist.jobs.model import VERSION
 from cytodist.limits import Limits
-from cytodist.prepare.recipe import Described
 from cytodist.sample import Member, Metadata
 from cytodist.store.cache import CacheServer, RedisCache
 from cytodist.store.directory import DataDirectory, checked_project
@@ -22,7 +19,7 @@ from cytodist.store.gates import Gates
 from cytodist.store.index import Index
 from cytodist.store.jobs import JobRecord, Jobs
 from cytodist.store.ledger import Ledger
-from cytodist.store.references import References, load_library
+from cytodist.store.references import References
 from cytodist.store.samples import Samples
 
 
@@ -74,24 +71,3 @@ class Project:
             return self.samples.get(sample).metadata
         except NotFoundError:
             return {}
-
-    def describe(self, sample: str) -> Described:
-        return self.samples.get(sample).described()
-
-    def gate_file(self, name: str) -> Path:
-        return self.gates.path(name)
-
-    def outline(self, reference: str) -> LibraryOutline:
-        return self.references.get(reference)
-
-    def distances(self, job: str) -> Bundle:
-        record = self.succeeded(job)
-        if record.kind != "distances":
-            raise InputError(f"Job {job} is of the kind '{record.kind}', so it has no matrix. Name a distances job.")
-        return self.jobs.result(job)
-
-    def frozen_of(self, job: str) -> Frozen:
-        try:
-            return load_library(self.jobs.library_path(job)).frozen
-        except FileNotFoundError:
-            raise InputError(f"Job {job} has not kept its bins. Send its spec again, and use the new job.") from None

@@ -32,7 +32,7 @@ def _outdated(samples: Samples) -> list[list[str]]:
     by_upload = defaultdict(list)
     for id in samples.ids():
         record = orjson.loads(samples.path(id).read_bytes())
-        if "p25" not in record["header"]["channels"][0]["profile"]:
+        if "p99" not in record["header"]["channels"][0]["profile"]:
             by_upload[record["sha256"]].append(id)
     return list(by_upload.values())
 
@@ -84,8 +84,7 @@ def _header_from_events(samples: Samples, record: SampleRecord) -> Header:
     """
     values, weights, labels = samples.events(record.hash)
     header = record.header.model_copy(update={"channels": list(map(_unjudged, record.header.channels)), "warnings": []})
-    blocks = (values[start : start + BLOCK_EVENTS] for start in range(0, len(values), BLOCK_EVENTS))
-    complete(Draft(header, blocks, weights=weights, labels=labels), lambda _: None)
+    complete(Draft(header, [values], weights=weights, labels=labels))
     return header.model_copy(update={"warnings": record.header.warnings})
 
 

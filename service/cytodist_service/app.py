@@ -23,7 +23,7 @@ from cytodist_worker.backend import Backend
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     backend: Backend = app.state.backend
     # One more than the cores, so that a small table need not wait while large ones take them all.
-    with Parsers(cores() + 1, backend.settings.log_level) as app.state.parsers, chores.running(backend):
+    with Parsers(cores() + 1, backend.settings) as app.state.parsers, chores.running(backend):
         yield
 
 

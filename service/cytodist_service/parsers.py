@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from functools import partial
@@ -21,6 +21,7 @@ import numpy as np
 from cytodist.errors import CytodistError, ReadError
 from cytodist.readers.files import from_array, reading
 from cytodist_worker import logs
+from cytodist_worker.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,8 +69,8 @@ class Parsers:
     Processes are spawned, because forking one that has threads is unsafe.
     """
 
-    def __init__(self, count: int, log_level: str) -> None:
-        self._log_level = log_level
+    def __init__(self, count: int, settings: Settings) -> None:
+        self._settings = settings
         self._threads = ThreadPoolExecutor(count, "parser")
         self._idle = LifoQueue[ProcessPoolExecutor]()
         self._is_closed = False
@@ -79,7 +80,7 @@ class Parsers:
     def submit(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
         """Call a module-level function in one of the processes. Its arguments, result and errors are pickled.
 
-        The future raises `ParserStoppedError` if the process dies or runs out of memory.
+        The future raises `ParserStoppedError` if the process dies, or runs out of memory or time.
         """
         return self._threads.submit(self._run, partial(_logged, function, *args, **kwargs))
 
@@ -91,22 +92,42 @@ class Parsers:
             with reading(what):
                 raise
 
-    def _new_executor(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _set_up_process, (self._log_level,))
-
-    def _answering(self, executor: ProcessPoolExecutor) -> ProcessPoolExecutor:
-        """Replace a process that has died, so that the next file is not blamed for it."""
+    def call(self, what: str, function: Callable[[], R]) -> R:
+        """Like `parse`, for a thread that can wait."""
         try:
-            executor.submit(os.getpid).result()
+            return self.submit(function).result()
+        except ParserStoppedError:
+            with reading(what):
+                raise
+
+    def _new_executor(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn"), _set_up_process, (self._settings.log_level,)
+        )
+
+    def _answering(self, executor: ProcessPoolExecutor) -> tuple[ProcessPoolExecutor, int]:
+        """Return an executor and its process's id. One that has died is replaced, so that no file is blamed for it."""
+        try:
+            return executor, executor.submit(os.getpid).result()
         except BrokenProcessPool:
-            return executor if self._is_closed else self._new_executor()
-        return executor
+            if self._is_closed:
+                raise
+        executor = self._new_executor()
+        return executor, executor.submit(os.getpid).result()
 
     def _run(self, call: Callable[[], R]) -> R:
         executor = self._idle.get()
         try:
-            executor = self._answering(executor)
-            return executor.submit(call).result()
+            executor, process_id = self._answering(executor)
+            future = executor.submit(call)
+            if not wait([future], self._settings.max_parse_seconds).done:
+                os.kill(process_id, signal.SIGKILL)
+                wait([future])
+                raise ParserStoppedError(
+                    f"Parsing it took longer than the limit of {self._settings.max_parse_seconds:g} seconds "
+                    "(CYTODIST_MAX_PARSE_SECONDS), so nothing was stored. Send it in parts, or as FCS or Parquet."
+                )
+            return future.result()
         except (BrokenProcessPool, MemoryError):
             logs.event("a parsing process stopped", logging.WARNING)
             raise ParserStoppedError(

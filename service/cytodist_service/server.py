@@ -4,7 +4,6 @@ import gc
 import signal
 import socket
 import sys
-from importlib import import_module
 
 import uvicorn
 
@@ -63,7 +62,6 @@ def serve(settings: Settings) -> None:
         for _ in range(cores() if settings.workers is None else settings.workers):
             workers.start("worker", [sys.executable, "-m", "cytodist_service", "worker"], settings.as_environment())
         warm_up()
-        import_module("cytodist.readers.spillover")
         app = create_app(backend, lambda: server.should_exit)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, timeout_graceful_shutdown=20, timeout_keep_alive=75, ws="none"

@@ -15,7 +15,7 @@ def ensure_upgraded(backend: Backend) -> None:
     if not directory.needs_upgrade():
         return
     logs.configure(settings.log_level)
-    with Parsers(1, settings.log_level) as parsers:
+    with Parsers(1, settings) as parsers:
         steps = upgrade_samples(directory, lambda upload: parsers.submit(stage, upload, Labelling(), settings).result())
         for done, total in steps:
             if done % UPLOADS_PER_LOG_LINE == 0:

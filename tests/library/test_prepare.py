@@ -151,11 +151,11 @@ def test_a_dim_tube_follows_its_job(linear, rng):
     assert resolved([from_array(linear), from_array(rng.normal(10, 25, (2000, 3)))])["transform"]["cofactor"] == 150
 
 
-def test_mixed_or_doubtful_scales_are_refused_unless_the_spec_settles_them(tmp_path, linear):
+def test_mixed_or_doubtful_scales_are_refused_unless_the_spec_settles_them(linear):
     scaled = np.arcsinh(linear / 150)
     jobs = {
         "different scales": [from_array(linear), from_array(scaled)],
-        "different kinds of instrument": [fcs(tmp_path, linear, "ABC", CYT=name) for name in ("LSRII", "Helios")],
+        "different kinds of instrument": [from_array(linear), from_array(np.maximum(linear / 30, 0))],
         "'3' are transformed already, but '1', '2' are linear": [
             from_array(np.column_stack([linear[:, :2], scaled[:, 2]]))
         ],

@@ -9,7 +9,7 @@ import cytodist
 from cytodist import from_array
 from cytodist.errors import PreparationError
 from cytodist.example import fcs_bytes
-from tests.samples import AS_IS, as_csv, codes, cohort, means, read_bytes
+from tests.samples import AS_IS, as_csv, codes, cohort, means, raw_fcs, read_bytes
 
 EVENTS, DYES, METALS = 1500, ["FITC-A", "PE-A", "APC-A"], ["Nd142Di", "Er170Di", "Yb176Di"]
 
@@ -59,10 +59,10 @@ def test_a_profile_holds_the_quantiles_of_all_finite_events(seed, events, dtype)
     values = (rng.normal(size=events) * 10 ** rng.uniform(-2, 6, events)).astype(dtype)
     profile = from_array(rng.permutation(np.r_[values, [np.nan, np.inf]].astype(dtype))).header.channels[0].profile
     ordered = np.sort(values)
-    for found, exact in ((profile.p25, ordered[events // 4]), (profile.p75, ordered[3 * events // 4])):
+    for found, exact in ((profile.p25, ordered[events // 4]), (profile.p02, ordered[max(events // 50, events >= 20)])):
         assert 8 / 9 <= found / exact <= 1 + 1e-6 or abs(exact) < 1e-6
     assert (profile.lowest, profile.highest, profile.share_at_highest) == (ordered[0], ordered[-1], 1 / events)
-    assert profile.low <= profile.p02 <= profile.p25 <= profile.p75 <= profile.high
+    assert profile.low <= profile.p02 <= profile.p25 <= profile.p99 <= profile.high
 
 
 @pytest.mark.parametrize("summary", [{"type": "kmeans", "bins": 16}, {"type": "equal_bins"}], ids=str)
@@ -88,6 +88,66 @@ def test_a_rare_population_keeps_a_narrow_range_linear(rng):
     tubes[0][:40, 0], tubes[1][:5, 0] = rng.lognormal(6, 0.3, 40), rng.lognormal(6, 0.3, 5)
     found = cytodist.distances([from_array(tube, DYES) for tube in tubes], summary={"type": "first_moment"})
     assert found.events == [50_000] * 2 and found.spec["prepare"]["transform"]["cofactor"] < 1
+
+
+@pytest.mark.parametrize("wild", [20, 100, 500, 1e6])
+def test_wild_events_never_get_transformed_values_a_second_transform(rng, wild):
+    def tubes(count):
+        spoilt = np.arcsinh(np.vstack([stained(rng, 50, 8000) for _ in range(4)]) / 150)
+        spoilt[:count, 0] = wild
+        return [from_array(values, DYES) for values in (spoilt, INSTRUMENTS["arcsinh"][0](rng))]
+
+    assert recipe(tubes(19))[1] == "none"
+    if wild <= 128:
+        assert recipe(tubes(50))[1] == "none"
+    else:
+        with pytest.raises(PreparationError, match="Nearly all are below 16, but some reach"):
+            recipe(tubes(50))
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    noise=st.sampled_from([0.05, 0.5, 4, 50]),
+    bright=st.sampled_from([2, 12, 60, 700, 8000]),
+    offset=st.sampled_from([0, 1, 3]),
+    cytometer=st.sampled_from(["Helios", "FACSCalibur"]),
+)
+@settings(max_examples=40)
+def test_no_keyword_decides_a_borderline_file(tmp_path_factory, seed, noise, bright, offset, cytometer):
+    folder, values = tmp_path_factory.mktemp("tubes"), stained(np.random.default_rng(seed), noise, bright)
+    keywords = {"$CYT": cytometer, "SPILL": "3,FITC-A,PE-A,APC-A,1,0.01,0,0,1,0,0,0,1"}
+    [file] = read_bytes(folder, fcs_bytes(values + offset * noise, dict.fromkeys(DYES, ""), keywords))
+
+    def outcome(sample):
+        try:
+            return recipe([sample])
+        except PreparationError:
+            return "refused"
+
+    assert outcome(file) == outcome(read_bytes(folder, as_csv(file))[0])
+
+
+@pytest.mark.parametrize("bright", [3, 30, 300])
+@pytest.mark.parametrize(("decades", "floor"), [(4, 1), (4, 0.1), (5, 1)])
+def test_a_log_amplifier_is_told_from_its_values(tmp_path, rng, decades, floor, bright):
+    levels = np.log10(np.abs(stained(rng, 1.5, 10 * bright)).clip(1)) * 1024 / decades
+    stored = {"$DATATYPE": "I"} | {
+        f"$P{n}{k}": v for n in (1, 2, 3) for k, v in (("B", 16), ("E", f"{decades},{floor}"))
+    }
+    [file] = read_bytes(tmp_path, raw_fcs(levels.clip(0, 1023).astype("<u2").tobytes(), DYES, EVENTS, stored))
+    right = {"type": "arcsinh", "cofactor": floor}
+    assert recipe([file])[1] == recipe(read_bytes(tmp_path, as_csv(file)))[1] == right
+
+
+@given(seed=st.integers(0, 2**32), share=st.sampled_from([0.005, 0.02, 0.1, 1]))
+@settings(max_examples=20)
+def test_the_copy_of_a_sparse_channel_is_found_in_any_order_of_rows(seed, share):
+    rng = np.random.default_rng(seed)
+    counts = rng.lognormal(3, 1, (20_000, 2)) * (rng.random((20_000, 2)) < share)
+    values = np.column_stack([counts, np.arcsinh(counts[:, 0] / 5)])
+    for rows in (values, values[np.argsort(values[:, 0])], values[np.argsort(values[:, 1])]):
+        kinds = [channel.kind for channel in from_array(rows, ["CD3", "CD4", "CD3_asinh"]).header.channels]
+        assert kinds == ["marker", "marker", "twin"]
 
 
 def test_dozens_of_absurd_values_are_all_dropped(rng):

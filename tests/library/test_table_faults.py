@@ -42,6 +42,11 @@ def test_text_is_read_as_written(tmp_path, label, encoding):
     assert read_bytes(tmp_path, fcs)[0].header.channels[0].marker == label
 
 
+def test_a_table_joined_from_files_of_two_encodings_is_read_as_written(tmp_path):
+    rows = sheet(tmp_path, f"name,{GAMMA}\na,5 µl\n".encode() + "b,5 µl €\n".encode("cp1252"))
+    assert [row.metadata for row in rows] == [{GAMMA: "5 µl"}, {GAMMA: "5 µl €"}]
+
+
 def test_a_no_break_space_does_not_make_another_sample(tmp_path):
     samples = read_bytes(tmp_path, "sample,CD3\ntube 1,1\ntube\u00a01,2\ntube 2,3\n")
     assert [(sample.name, sample.header.events) for sample in samples] == [("tube 1", 2), ("tube 2", 1)]

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cytodist.errors import ServiceError
 from tests.library.test_table_faults import DATA, GAMMA, STRAY_CELLS
-from tests.stack import eventually, is_running, kill
+from tests.samples import upload_cohort
+from tests.stack import Stack, eventually, is_running, kill
 
 SMALL = b"CD3,CD4\n1,2\n3,4\n"
 SLOW_ROWS = 2_000_000
@@ -44,6 +46,27 @@ def test_a_killed_parser_costs_one_upload(stack):
         assert post("again", SMALL).status_code == 201
         assert parsers(stack.api) == kept
         assert [sample["name"] for sample in client.samples()] == ["concurrent", "later", "again"]
+
+
+def test_a_parser_that_hangs_is_stopped(tmp_path):
+    with Stack(tmp_path, max_parse_seconds=8) as stack, stack.start(workers=0).client() as client:
+        with ThreadPoolExecutor() as threads:
+            hanging = threads.submit(client.http.post, "/v1/samples", content=SLOW)
+            [victim] = eventually(lambda: reading(stack.api))
+            victim.suspend()
+        assert hanging.result().status_code == 422 and "limit of 8 seconds" in hanging.result().json()["detail"]
+        assert not is_running(victim) and client.http.post("/v1/samples", content=SMALL).status_code == 201
+
+
+def test_gate_files_and_the_tables_in_a_request_go_to_the_parsers_too(tmp_path):
+    with Stack(tmp_path, max_parse_seconds=1e-9) as stack, stack.start(workers=1).client() as client:
+        samples = upload_cohort(client, 0, 2, 600, 2)
+        assert client.distances(samples).events == [600, 600]
+        with pytest.raises(ServiceError, match="took longer than the limit"):
+            client.request("POST", "/v1/gates", content=b"<Workspace/>")
+        for field, text in (("panel", "channel,marker\nM0-A,CD3"), ("compensation", "M0-A,M1-A\n1,0\n0,1")):
+            with pytest.raises(ServiceError, match="took longer than the limit"):
+                client.distances(samples, prepare={field: {"table": text}})
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

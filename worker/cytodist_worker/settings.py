@@ -20,6 +20,7 @@ class Settings(BaseSettings, Limits):
     cache_bytes: int = Field(2**30, gt=0, description="The size of the cache that `serve` starts")
     cache_seconds: int = Field(86_400, gt=0, description="How long an entry lasts after it is written")
     inline_seconds: float = Field(0.1, ge=0, description="A job estimated below this runs in the API")
+    max_parse_seconds: float = Field(1800, gt=0, description="The time to parse one table or gate file")
     webhook_hosts: str = Field("", description="The hosts that callbacks may go to, as host or host:port, with commas")
     webhook_secret: str | None = Field(None, pattern=r"^whsec_([A-Za-z0-9+/]{4}){6,}[A-Za-z0-9+/=]{0,4}$")
     log_level: str = Field("INFO", pattern=r"^(DEBUG|INFO|WARNING|ERROR)$")

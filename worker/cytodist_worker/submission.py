@@ -9,9 +9,11 @@ from cytodist.bundle import Bundle
 from cytodist.errors import BusyError, CytodistError, InputError, NotFoundError
 from cytodist.jobs import local
 from cytodist.jobs.model import VERSION, Brief
+from cytodist.prepare.gates import gate_files_of
 from cytodist.specs.base import digest
 from cytodist.specs.jobs import DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec, JobSpec
 from cytodist.store import lifecycle
+from cytodist.store.catalog import ProjectCatalog
 from cytodist.store.context import InlineContext
 from cytodist.store.files import new_id, now
 from cytodist.store.jobs import JobRecord
@@ -26,9 +28,9 @@ REPEATABLE = DistancesSpec | DiversitySpec | EvaluationSpec | ExplanationSpec
 """Jobs whose result follows from their brief alone."""
 
 
-def _brief(spec: JobSpec, project: Project) -> Brief:
+def _brief(spec: JobSpec, catalog: ProjectCatalog) -> Brief:
     try:
-        return jobs.brief(spec, project)
+        return jobs.brief(spec, catalog)
     except NotFoundError as error:  # The URL is right; it is the body that names something missing.
         raise InputError(str(error)) from None
 
@@ -54,8 +56,8 @@ def _check_room(project: Project) -> None:
         raise BusyError(f"The project has {most:,} unfinished jobs, which is the limit (CYTODIST_MAX_QUEUED_JOBS).")
 
 
-def _accept(backend: Backend, project: Project, spec: JobSpec, id: str, request: str) -> JobRecord:
-    created, brief = now(), _brief(spec, project)
+def _accept(backend: Backend, catalog: ProjectCatalog, spec: JobSpec, id: str, request: str) -> JobRecord:
+    project, created, brief = catalog.project, now(), _brief(spec, catalog)
     context = InlineContext(project, id, brief)
     schedule = jobs.schedule(brief, context)
     record = JobRecord(
@@ -73,7 +75,8 @@ def _accept(backend: Backend, project: Project, spec: JobSpec, id: str, request:
     if result := _earlier_result(project, record.fingerprint):
         with suppress(FileNotFoundError):  # The earlier job may be deleted before its matrix is linked.
             return lifecycle.enter_finished(project, record, result)
-    if schedule.seconds < backend.settings.inline_seconds:
+    parses_gate_files = any(gate_files_of(recipe.spec.gate) for recipe in brief.recipes.values())
+    if schedule.seconds < backend.settings.inline_seconds and not parses_gate_files:
         try:
             outcome: Bundle | CytodistError = local.run(schedule, context.outputs)
         except CytodistError as error:
@@ -86,8 +89,9 @@ def _accept(backend: Backend, project: Project, spec: JobSpec, id: str, request:
     return record
 
 
-def submit(backend: Backend, project: Project, spec: JobSpec, idempotency_key: str | None) -> JobRecord:
+def submit(backend: Backend, catalog: ProjectCatalog, spec: JobSpec, idempotency_key: str | None) -> JobRecord:
     """Return the job once it is on disk. A retry under the same key gets the first job."""
+    project = catalog.project
     id, request = digest(project.name, idempotency_key) if idempotency_key else new_id(), request_hash(spec)
     backend.redis.ping()
     with suppress(NotFoundError):
@@ -96,6 +100,6 @@ def submit(backend: Backend, project: Project, spec: JobSpec, idempotency_key: s
             check_retry(first.request, request)
         return first
     check_callback(spec.callback_url, backend.settings)
-    record = _accept(backend, project, spec, id, request)
+    record = _accept(backend, catalog, spec, id, request)
     event("job accepted", job_id=id, kind=record.kind, samples=record.samples, status=record.ending or "queued")
     return record

@@ -7,7 +7,8 @@ from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from cytodist.specs import jobs
-from cytodist_service.dependencies import IdempotencyKey, OwnProject, TheBackend, Wait, router
+from cytodist.store.catalog import ProjectCatalog
+from cytodist_service.dependencies import IdempotencyKey, OwnProject, TheBackend, TheParsers, Wait, router
 from cytodist_service.views import Job
 from cytodist_service.waiting import awaited, job_response
 from cytodist_worker.submission import submit
@@ -31,10 +32,15 @@ Starter = Callable[[jobs.JobSpec], Awaitable[Response]]
 
 
 async def _starter(
-    request: Request, backend: TheBackend, project: OwnProject, wait: Wait, idempotency_key: IdempotencyKey = None
+    request: Request,
+    backend: TheBackend,
+    project: OwnProject,
+    parsers: TheParsers,
+    wait: Wait,
+    idempotency_key: IdempotencyKey = None,
 ) -> Starter:
     async def start(spec: jobs.JobSpec) -> Response:
-        record = await run_in_threadpool(submit, backend, project, spec, idempotency_key)
+        record = await run_in_threadpool(submit, backend, ProjectCatalog(project, parsers), spec, idempotency_key)
         if wait and not record.ending:
             record = await awaited(request, project, record.id, wait)
         return await run_in_threadpool(

@@ -8,8 +8,9 @@ from starlette.concurrency import run_in_threadpool
 
 from cytodist.limits import MOST_SIDE_FILE_BYTES
 from cytodist.store import changes
+from cytodist.store.gates import read_gates
 from cytodist_service.bodies import file_body, one_file
-from cytodist_service.dependencies import OwnProject, Paging, router
+from cytodist_service.dependencies import OwnProject, Paging, TheParsers, router
 from cytodist_service.views import GateFile
 
 routes = router("gates")
@@ -21,11 +22,12 @@ class GatePage(BaseModel):
 
 
 @routes.post("/v1/gates", status_code=201, openapi_extra=file_body())
-async def upload_gates(request: Request, project: OwnProject) -> GateFile:
+async def upload_gates(request: Request, project: OwnProject, parsers: TheParsers) -> GateFile:
     """Store a Gating-ML 2.0 file or a FlowJo 10 workspace, and list its populations."""
     with project.scratch.folder() as folder:
         upload = await one_file(request, folder, project.limits, MOST_SIDE_FILE_BYTES)
-        return GateFile.of(await run_in_threadpool(changes.add_gates, project, upload))
+        record = await parsers.parse(upload.file_name or "the gate file", read_gates, upload)
+        return GateFile.of(await run_in_threadpool(changes.add_gates, project, record, upload))
 
 
 @routes.get("/v1/gates")
