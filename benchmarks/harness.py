@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 import cytodist
-from cytodist.jobs.local import cores
+from cytodist.pipeline.local import cores
 from tests.stack import Stack
 
 missed = []

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.harness import duration, megabytes, peak_memory, require, row, serving, table, timed
-from cytodist.store.samples import Samples, sample_id
+from cytodist_worker.store.samples import Samples, sample_id
 from tests.samples import as_fcs, cohort, raw_fcs, upload, upload_cohort
 
 

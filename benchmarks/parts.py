@@ -24,12 +24,12 @@ from cytodist import measures, metrics, summaries
 from cytodist.analysis import groups, structure
 from cytodist.analysis.design import design_of
 from cytodist.analysis.permanova import Permanova
-from cytodist.cloud import Cloud, row_keys
 from cytodist.measures.subject import Subject
 from cytodist.metrics.pairs import Pairs, densely
-from cytodist.prepare.recipe import Described, resolve
+from cytodist.numeric.weighted_events import WeightedEvents, row_keys
+from cytodist.prepare.recipe import DescribedSample, resolve
 from cytodist.prepare.steps import prepare
-from cytodist.sample import Member
+from cytodist.sample import SampleInfo
 from cytodist.specs.measures import Measure
 from cytodist.specs.metrics import Metric
 from cytodist.specs.prepare import Prepare
@@ -56,7 +56,9 @@ def line(name, races):
 
 
 def prepared(samples):
-    described = [Described(Member(id="", name="", hash="", events=s.header.events), s.header) for s in samples]
+    described = [
+        DescribedSample(SampleInfo(id="", name="", hash="", events=s.header.events), s.header) for s in samples
+    ]
     recipe = resolve(Prepare(), described, None)
     return [
         prepare("", s.events, recipe.steps[k], None).cloud.points for s, k in zip(samples, recipe.steps_of, strict=True)
@@ -65,7 +67,7 @@ def prepared(samples):
 
 def summariser(kind, arrays):
     """Return a function that fits and summarises, as a job's stages do."""
-    clouds = [Cloud(points, np.ones(len(points)), row_keys(points, 0)) for points in arrays]
+    clouds = [WeightedEvents(points, np.ones(len(points)), row_keys(points, 0)) for points in arrays]
     summary = spec(
         Summary, kind, outcomes=["y"] if "tree" in kind else None, complexity=0.001 if "tree" in kind else None
     )

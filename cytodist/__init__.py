@@ -14,20 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cytodist.analysis.library import Library as Library
+    from cytodist.api import analyse as analyse
+    from cytodist.api import build_reference as build_reference
+    from cytodist.api import distances as distances
+    from cytodist.api import diversity as diversity
+    from cytodist.api import emd as emd
+    from cytodist.api import evaluate as evaluate
+    from cytodist.api import explain as explain
+    from cytodist.api import extend_reference as extend_reference
+    from cytodist.api import neighbors as neighbors
+    from cytodist.api import rebuild_reference as rebuild_reference
     from cytodist.client import Client as Client
-    from cytodist.compute import analyse as analyse
-    from cytodist.compute import build_reference as build_reference
-    from cytodist.compute import distances as distances
-    from cytodist.compute import diversity as diversity
-    from cytodist.compute import emd as emd
-    from cytodist.compute import evaluate as evaluate
-    from cytodist.compute import explain as explain
-    from cytodist.compute import extend_reference as extend_reference
-    from cytodist.compute import neighbors as neighbors
-    from cytodist.compute import rebuild_reference as rebuild_reference
     from cytodist.errors import CytodistError as CytodistError
-    from cytodist.readers.files import from_array as from_array
-    from cytodist.readers.files import read as read
+    from cytodist.io.files import from_array as from_array
+    from cytodist.io.files import read as read
     from cytodist.results import Result as Result
     from cytodist.sample import Sample as Sample
 
@@ -36,10 +36,10 @@ __version__ = "0.2.0"
 _HOMES = {
     "analysis.library": "Library",
     "client": "Client",
-    "compute": "analyse build_reference distances diversity emd evaluate explain extend_reference neighbors "
+    "api": "analyse build_reference distances diversity emd evaluate explain extend_reference neighbors "
     "rebuild_reference",
     "errors": "CytodistError",
-    "readers.files": "from_array read",
+    "io.files": "from_array read",
     "results": "Result",
     "sample": "Sample",
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cytodist.arrays import Floats
+from cytodist.numeric.arrays import Floats
 
 PANEL = {"FITC-A": "CD3", "PE-A": "CD4", "PerCP-A": "CD8", "APC-A": "CD45RA", "BV421-A": "CD38", "BV510-A": "CD19"}
 POPULATIONS = np.array(  # Each one's markers, then its share in health and in disease.

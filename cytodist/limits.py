@@ -4,26 +4,26 @@ from pydantic import BaseModel, Field
 
 from cytodist.errors import LimitError, TooLargeError
 
-MOST_BINS = 8192
-MOST_COST_CELLS = 8192**2
+MAX_BINS = 8192
+MAX_COST_CELLS = 8192**2
 """The largest cost matrix that a solver stores: 0.5 GB."""
-MOST_EMD_POINTS = 20_000
+MAX_EMD_POINTS = 20_000
 """Between the limit above and this one, POT's lazy solver works without a cost matrix."""
-MOST_BOOLEAN_CHANNELS = 63
-MOST_PAIRWISE_EVENTS = 500_000
+MAX_BOOLEAN_CHANNELS = 63
+MAX_PAIRWISE_EVENTS = 500_000
 """For a diversity that visits every pair of events."""
-MOST_KERNEL_EVENTS = 20_000
+MAX_KERNEL_EVENTS = 20_000
 """For densities and joint CDFs."""
-MOST_JSON_DEPTH = 64
-MOST_GATE_DEPTH = 24
-MOST_EVALUATED_SAMPLES = 1000
-MOST_ROBUST_CELLS = 4_000_000
-LARGEST_VALUE = 1e150
+MAX_JSON_DEPTH = 64
+MAX_GATE_DEPTH = 24
+MAX_EVALUATED_SAMPLES = 1000
+MAX_ROBUST_CELLS = 4_000_000
+MAX_VALUE = 1e150
 """Squares of larger numbers leave float64."""
-MOST_METADATA_BYTES = 65_536
-MOST_JSON_BYTES = 32 * 2**20
+MAX_METADATA_BYTES = 65_536
+MAX_JSON_BYTES = 32 * 2**20
 """For the body of a request, other than a sample."""
-MOST_SIDE_FILE_BYTES = 256 * 2**20
+MAX_SIDE_FILE_BYTES = 256 * 2**20
 """For JSON samples, sample sheets and gate files, which are parsed in memory."""
 MAX_SHEET_CELLS = 2_000_000
 """The API holds a sample sheet's cells while it matches the rows to samples."""

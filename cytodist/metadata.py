@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import orjson
 
-from cytodist.arrays import Floats, Ints, indicators
 from cytodist.errors import InputError
-from cytodist.names import name_key
-from cytodist.notices import Notice, listed, quoted
-from cytodist.sample import Member, Metadata
+from cytodist.numeric.arrays import Floats, Ints, indicators
+from cytodist.sample import Metadata, SampleInfo
+from cytodist.text.messages import Notice, listed, quoted
+from cytodist.text.names import name_key
 
 _SUBJECT_KEY = re.compile(r"(subject|donor|patient|participant|individual|animal|mouse) ?(id|no|number|code|name)?")
 
@@ -44,7 +44,7 @@ def check_spellings(values: Iterable[object], key: str) -> None:
         )
 
 
-def values_of(members: Sequence[Member], key: str) -> list[object]:
+def values_of(members: Sequence[SampleInfo], key: str) -> list[object]:
     """Return each sample's value for a key that they must all have."""
     values = [value_of(member.metadata, key) for member in members]
     if missing := [member for member, value in zip(members, values, strict=True) if value is None]:
@@ -57,7 +57,7 @@ def values_of(members: Sequence[Member], key: str) -> list[object]:
     return values
 
 
-def outcomes_of(members: Sequence[Member], key: str) -> list[object]:
+def outcomes_of(members: Sequence[SampleInfo], key: str) -> list[object]:
     """Like `values_of`, but refuse a stray word among numbers, which would turn them all into categories."""
     values = values_of(members, key)
     words = [f"{m.name} has '{as_text(v)}'" for m, v in zip(members, values, strict=True) if as_numbers([v]) is None]
@@ -66,7 +66,7 @@ def outcomes_of(members: Sequence[Member], key: str) -> list[object]:
     return values
 
 
-def repeated_subject_warnings(members: Sequence[Member], used: Iterable[str | None] = ()) -> list[Notice]:
+def repeated_subject_warnings(members: Sequence[SampleInfo], used: Iterable[str | None] = ()) -> list[Notice]:
     """Warn of a key that seems to name donors with several samples each, unless the request uses it already."""
     known = {name_key(key) for key in used if key}
     for key in members[0].metadata:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import orjson
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle, to_json
 from cytodist.errors import InputError
-from cytodist.labels import label
-from cytodist.names import distinct_names
+from cytodist.numeric.arrays import Floats
+from cytodist.specs.labels import label
+from cytodist.text.names import distinct_names
 
 if TYPE_CHECKING:
     from cytodist.analysis.library import Library

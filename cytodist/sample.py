@@ -9,8 +9,8 @@ import numpy as np
 import orjson
 from pydantic import BaseModel
 
-from cytodist.arrays import Array, Floats, Ints
-from cytodist.notices import Notice
+from cytodist.numeric.arrays import Array, Floats, Ints
+from cytodist.text.messages import Notice
 
 Kind = Literal[
     "marker", "scatter", "time", "width", "twin", "detector", "dna", "viability", "barcode", "bead",
@@ -85,7 +85,7 @@ class Events(NamedTuple):
     labels: Ints | None = None
 
 
-class Member(BaseModel):
+class SampleInfo(BaseModel):
     """What a job keeps of one of its samples."""
 
     id: str

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cytodist import compute
-from cytodist.jit import CACHE_FOLDER
-from cytodist.readers.files import from_array
+from cytodist import api as compute
+from cytodist.io.files import from_array
+from cytodist.numeric.jit import CACHE_FOLDER
 from cytodist.transport.reference import load_pot
 
 _MEASURES: list[tuple[dict[str, Any], dict[str, Any]]] = [

@@ -16,9 +16,9 @@ import psutil
 import redis
 
 from cytodist.client import Client
-from cytodist.store.directory import DataDirectory
-from cytodist.store.keys import Keys
 from cytodist_service.embedded_redis import server_program
+from cytodist_worker.store.directory import DataDirectory
+from cytodist_worker.store.keys import Keys
 
 CYTODIST = [sys.executable, "-m", "cytodist_service"]
 

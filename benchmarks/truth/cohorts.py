@@ -7,9 +7,9 @@ import numpy as np
 
 import cytodist
 from benchmarks.harness import public_files, require, row, table
-from cytodist import jobs
-from cytodist.jobs.preparing import Preparing
-from cytodist.session import Session
+from cytodist import pipeline as jobs
+from cytodist.pipeline.in_memory import Session
+from cytodist.pipeline.preparing import Preparing
 from cytodist.specs.jobs import DistancesSpec
 from tests.samples import AS_IS
 
@@ -22,7 +22,7 @@ MEASURES = {
     "Cluster frequencies": {"summary": {"type": "kmeans", "bins": 20}, "metric": {"type": "lp", "p": 1}},
 }
 MEASURES = {name: request | {"prepare": AS_IS} for name, request in MEASURES.items()}
-MOST_FALSE, FEWEST_FOUND = 0.1, 0.9
+MAX_FALSE, MIN_FOUND = 0.1, 0.9
 
 
 def sample(events, name="tube", **metadata):
@@ -61,7 +61,7 @@ def rate_row(name, case, rng, is_true, measures=MEASURES, is_required=True):
     seed = rng.integers(2**32)
     verdicts = {label: list(case(np.random.default_rng(seed), MEASURES[label])) for label in measures}
     rate = np.mean(verdicts["Default"])
-    require(name, not is_required or (rate >= FEWEST_FOUND if is_true else rate <= MOST_FALSE))
-    must = f"at least {FEWEST_FOUND:.0%}" if is_true else f"at most {MOST_FALSE:.0%}"
+    require(name, not is_required or (rate >= MIN_FOUND if is_true else rate <= MAX_FALSE))
+    must = f"at least {MIN_FOUND:.0%}" if is_true else f"at most {MAX_FALSE:.0%}"
     rates = (f"{np.mean(verdicts[label]):.0%}" if label in verdicts else "" for label in MEASURES)
     row(name, len(verdicts["Default"]), *rates, must if is_required else "")

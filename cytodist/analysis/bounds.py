@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.ground import ground_distances, unit_of
-from cytodist.jit import at, vector_kernel
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, vector_kernel
+from cytodist.numeric.minkowski import ground_distances, unit_of
 from cytodist.transport.certificate import Plan, row_minima
 
 MARGIN = 1e-9
 """Bounds are lowered by this share of their terms, which covers their rounding."""
-MOST_DUALS = 128
+MAX_DUALS = 128
 
 
 class _Duals(NamedTuple):
@@ -82,11 +82,11 @@ class DualBounds:
         self.unit = max(unit_of(centres), unit_of(query["points"]))
         self.from_centres = ground_distances(centres, query["points"], p)
         shapes = (len(query["weights"]),), (), centres.shape[:1], centres.shape, centres.shape[:1]
-        self.duals = _Duals(*(np.empty((MOST_DUALS, *shape)) for shape in shapes))
+        self.duals = _Duals(*(np.empty((MAX_DUALS, *shape)) for shape in shapes))
 
     def learn(self, member: Bundle, plan: Plan) -> None:
         """Keep a solved pair's dual, in place of the oldest once there are many."""
-        row, duals, self.count = self.count % MOST_DUALS, self.duals, self.count + 1
+        row, duals, self.count = self.count % MAX_DUALS, self.duals, self.count + 1
         ceilings = ground_distances(self.centres, member["points"], self.p) + plan.sink_prices
         sinks = ceilings.argmin(axis=1)
         duals.source_prices[row] = plan.source_prices

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orth
 
-from cytodist.arrays import Floats, Ints, indicators, sums_by
+from cytodist.numeric.arrays import Floats, Ints, indicators, sums_by
 
 VALUES_AT_ONCE = 2**18
 """Relabellings are judged in chunks whose arrays hold about this many values."""

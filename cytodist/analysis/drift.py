@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import chdtri, digamma, polygamma, stdtrit
 
 from cytodist.analysis.library import Library
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud
-from cytodist.jit import kernel
-from cytodist.names import short_name
-from cytodist.summaries.statistics import quantile
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.jit import kernel
+from cytodist.numeric.statistics import quantile
+from cytodist.numeric.weighted_events import WeightedEvents
+from cytodist.text.names import short_name
 
 TRIMMED = 0.1
 """A channel's level is its mean without this share of the events at each end. Debris moves the plain mean, and the
@@ -37,7 +37,7 @@ def _trimmed_means(points: Floats, shares: Floats) -> tuple[Floats, Floats]:
     return means, errors
 
 
-def channel_levels(cloud: Cloud) -> Bundle:
+def channel_levels(cloud: WeightedEvents) -> Bundle:
     """Return each channel's level, and its standard error from counting."""
     levels, errors = _trimmed_means(cloud.points, cloud.shares)
     return {"levels": levels, "level_errors": errors / np.sqrt(cloud.effective_events)}

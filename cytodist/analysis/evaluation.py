@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cytodist.arrays import Floats, Mask
-from cytodist.labels import label
+from cytodist.numeric.arrays import Floats, Mask
 from cytodist.specs.jobs import Candidate
+from cytodist.specs.labels import label
 from cytodist.specs.measures import MeanDistance, MeanSquaredDistance, Measure, Shannon, Simpson
 from cytodist.specs.metrics import Correlation, Emd, Lp, Metric, SymmetricKl
 from cytodist.specs.summaries import Boolean, EqualBins, Events, FirstMoment, SecondMoment, Summary, SumOfSquares, Tree

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cytodist.arrays import Floats
-from cytodist.cloud import distinct
-from cytodist.ground import step_lengths
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.minkowski import step_lengths
+from cytodist.numeric.weighted_events import distinct
 from cytodist.transport.solve import Moves
 
-MOST_MARKERS_IN_A_MOVE = 3
+MAX_MARKERS_IN_A_MOVE = 3
 
 
 def _costs(moves: Moves, p: float) -> Floats:
@@ -55,7 +55,7 @@ def largest_moves(moves: Moves, p: float, names: Sequence[str], count: int) -> l
     if not costs.any():
         return []
     sizes = np.abs(steps)
-    bar = np.maximum(0.7 * sizes.max(axis=1), np.sort(sizes)[:, -MOST_MARKERS_IN_A_MOVE:][:, 0])
+    bar = np.maximum(0.7 * sizes.max(axis=1), np.sort(sizes)[:, -MAX_MARKERS_IN_A_MOVE:][:, 0])
     kinds, kind_of = distinct(np.sign(steps) * (sizes >= bar[:, None]) + 0.0)
     totals = np.bincount(kind_of, costs)
     found = []

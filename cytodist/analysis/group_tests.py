@@ -9,12 +9,12 @@ from cytodist.analysis import groups
 from cytodist.analysis.design import Design, PValue, crossed, design_of
 from cytodist.analysis.noise import without_count_effect
 from cytodist.analysis.permanova import Permanova, distances_from_centres, share_explained
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
 from cytodist.metadata import as_groups, as_text, values_of
-from cytodist.notices import Notice, listed, quoted
-from cytodist.sample import Member
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.sample import SampleInfo
 from cytodist.specs.jobs import AnalysisSpec
+from cytodist.text.messages import Notice, listed, quoted
 
 SIGNIFICANT = 0.05
 CONFOUNDED = 0.6
@@ -24,7 +24,7 @@ CONFOUNDED = 0.6
 class GroupTests:
     """Runs the tests that a request asks for on a matrix. `floors` holds each sample's noise floor, or nothing."""
 
-    def __init__(self, spec: AnalysisSpec, members: Sequence[Member], matrix: Floats, floors: Floats) -> None:
+    def __init__(self, spec: AnalysisSpec, members: Sequence[SampleInfo], matrix: Floats, floors: Floats) -> None:
         self.spec, self.members, self.matrix = spec, members, matrix
         events = np.array([member.events for member in members], np.float64)
         self.tested_matrix = without_count_effect(matrix, events, floors) if np.ptp(events) else matrix

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from cytodist.analysis.design import Design, sums_by_group
-from cytodist.arrays import Floats, Ints
-from cytodist.jit import kernel, vector_kernel
 from cytodist.metadata import as_groups, as_numbers
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import kernel, vector_kernel
 
 
 @vector_kernel

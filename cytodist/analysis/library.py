@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from cytodist import bundle
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
 from cytodist.errors import StoreError
 from cytodist.metadata import as_groups, values_of
+from cytodist.numeric.arrays import Floats, Ints
 from cytodist.prepare.valleys import Valley
-from cytodist.sample import Member
+from cytodist.sample import SampleInfo
 from cytodist.specs.metrics import Metric
 from cytodist.specs.prepare import Prepare
 from cytodist.specs.summaries import Summary
@@ -22,7 +22,7 @@ from cytodist.specs.summaries import Summary
 FORMAT = 2
 
 
-class Frozen(BaseModel):
+class FrozenRecipe(BaseModel):
     """How a library treats every sample, now and later."""
 
     prepare: Prepare
@@ -39,7 +39,7 @@ class LibraryOutline(BaseModel):
     """What a request needs to know of a library before its job runs."""
 
     name: str
-    frozen: Frozen
+    frozen: FrozenRecipe
     samples: list[str]
     subject: str | None = None
 
@@ -53,9 +53,9 @@ class Library:
     """`cytodist.build_reference` makes one. A distances job keeps one without summaries, for its explanations."""
 
     name: str
-    frozen: Frozen
+    frozen: FrozenRecipe
     model: Bundle
-    members: list[Member]
+    members: list[SampleInfo]
     summaries: list[Bundle] = field(default_factory=list)
     subject: str | None = None
     """The metadata key of the donor."""
@@ -99,9 +99,9 @@ class Library:
             raise StoreError(f"The library has format {stored.get('format')}, and this release reads up to {FORMAT}.")
         return cls(
             name=stored["name"],
-            frozen=Frozen.model_validate(stored["frozen"]),
+            frozen=FrozenRecipe.model_validate(stored["frozen"]),
             model={name.removeprefix("model."): value for name, value in stored.items() if name.startswith("model.")},
-            members=[Member.model_validate(member) for member in stored["members"]],
+            members=[SampleInfo.model_validate(member) for member in stored["members"]],
             summaries=bundle.unpack(stored),
             subject=stored["subject"],
             valleys=[valley and Valley.model_validate(valley) for valley in stored["valleys"]],

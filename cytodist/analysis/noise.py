@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cytodist import metrics, summaries
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud, thin
 from cytodist.metrics.pairs import Pairs
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.weighted_events import WeightedEvents, thin
 from cytodist.specs.metrics import Metric
 from cytodist.specs.summaries import Summary
 
@@ -18,7 +18,9 @@ NOISE_SHARE = 0.7
 """A sample's distance from an endless acquisition of the same tube is up to about this share of its noise floor."""
 
 
-def distance_between(summary: Summary, metric: Metric, model: Bundle, first: Cloud, second: Cloud) -> float:
+def distance_between(
+    summary: Summary, metric: Metric, model: Bundle, first: WeightedEvents, second: WeightedEvents
+) -> float:
     """Summarise two sets of events, and compare them."""
     both = [summaries.summarise(summary, model, cloud) for cloud in (first, second)]
     pair = Pairs(summary, model, first.points.shape[1], both, np.array([0]), np.array([1]))
@@ -26,7 +28,7 @@ def distance_between(summary: Summary, metric: Metric, model: Bundle, first: Clo
 
 
 def split_distance(
-    summary: Summary, metric: Metric, model: Bundle, cloud: Cloud, count: int, seed: Sequence[int]
+    summary: Summary, metric: Metric, model: Bundle, cloud: WeightedEvents, count: int, seed: Sequence[int]
 ) -> float:
     """Return the distance between `count` events picked at random and the rest. NaN if the weights are shares."""
     if not cloud.counts_events or not 0 < count < cloud.weights.sum():
@@ -34,7 +36,7 @@ def split_distance(
     return distance_between(summary, metric, model, *thin(cloud, count, np.random.default_rng(seed)))
 
 
-def noise_floor(summary: Summary, metric: Metric, model: Bundle, cloud: Cloud, seed: int) -> float:
+def noise_floor(summary: Summary, metric: Metric, model: Bundle, cloud: WeightedEvents, seed: int) -> float:
     """Return the distance between two random halves of a sample."""
     return split_distance(summary, metric, model, cloud, int(cloud.weights.sum() // 2), [seed])
 

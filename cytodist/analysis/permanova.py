@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from cytodist.analysis.design import Design, PValue, sums_by_group
-from cytodist.arrays import Floats, Ints, indicators
-from cytodist.jit import at, vector_kernel
+from cytodist.numeric.arrays import Floats, Ints, indicators
+from cytodist.numeric.jit import at, vector_kernel
 
 STRIP = 64
 NEGLIGIBLE = 1e-12

@@ -14,13 +14,13 @@ import numpy as np
 from cytodist import metrics
 from cytodist.analysis.bounds import MARGIN, DualBounds
 from cytodist.analysis.library import Library
-from cytodist.arrays import Floats, Ints, Mask
 from cytodist.bundle import Bundle
 from cytodist.errors import SolverError
-from cytodist.ground import ground_distances
-from cytodist.jit import at, kernel, vector_kernel
-from cytodist.metrics.emd import MOST_TABLED_BINS, masses_of
+from cytodist.metrics.emd import MAX_TABLED_BINS, masses_of
 from cytodist.metrics.pairs import Pairs, densely
+from cytodist.numeric.arrays import Floats, Ints, Mask
+from cytodist.numeric.jit import at, kernel, vector_kernel
+from cytodist.numeric.minkowski import ground_distances
 from cytodist.specs.metrics import Emd, Metric
 from cytodist.specs.summaries import Summary
 from cytodist.summaries.binning import points_of
@@ -82,7 +82,7 @@ class _Index:
         metric, form = self.frozen.metric, self.frozen.summary.form
         self.p = float(metric.ground_p) if isinstance(metric, Emd) and form not in ("density", "marginals") else None
         tuned = isinstance(metric, Emd) and metric.solver == "tuned"
-        on_few_bins = tuned and 0 < len(self.model.get("centres", ())) <= MOST_TABLED_BINS
+        on_few_bins = tuned and 0 < len(self.model.get("centres", ())) <= MAX_TABLED_BINS
         self.is_tabled = on_few_bins and not self.frozen.summary.has_own_centres
         self.learns_bounds = on_few_bins and self.frozen.summary.has_own_centres
 

@@ -11,18 +11,18 @@ import numpy as np
 
 from cytodist.analysis.library import Library
 from cytodist.analysis.search import search
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.metadata import as_groups
-from cytodist.sample import Member
+from cytodist.numeric.arrays import Floats
+from cytodist.sample import SampleInfo
 
-MOST_REPLICATES = 8
+MAX_REPLICATES = 8
 """If more members than this are within a member's noise, they are not its replicates: the library is uniform."""
 MEMBERS_PER_REPLICATE = 4
 """A small library allows fewer replicates: one for this many members."""
 NOISE_MARGIN = 1.5
 """Two samples are within counting noise up to this many times the mean of their noise floors."""
-MOST_LIMIT_SETTERS = 256
+MAX_LIMIT_SETTERS = 256
 """Looking past replicates takes a second search. A larger library uses this many members, picked by their hash."""
 
 
@@ -41,9 +41,9 @@ class Spacings:
         self.hashes = as_groups([member.hash for member in library.members])
         self.subjects, self.most_replicates = (
             library.subjects,
-            min(MOST_REPLICATES, len(self.hashes) // MEMBERS_PER_REPLICATE),
+            min(MAX_REPLICATES, len(self.hashes) // MEMBERS_PER_REPLICATE),
         )
-        self.sets_limit = self.hashes < MOST_LIMIT_SETTERS
+        self.sets_limit = self.hashes < MAX_LIMIT_SETTERS
         self.floors = np.concatenate([summary["noise_floor"] for summary in library.summaries])
 
     def distances(self, k: int, count: int, radii: Floats | None = None) -> Floats:
@@ -70,7 +70,7 @@ def with_spacings(library: Library, rows: Floats) -> Library:
     return replace(library, **dict(zip(Spacing._fields, np.array(rows, np.float64).T.copy(), strict=True)))
 
 
-def extended(library: Library, members: list[Member], summaries: list[Bundle]) -> Library:
+def extended(library: Library, members: list[SampleInfo], summaries: list[Bundle]) -> Library:
     """Add those that are not members yet, and measure again each member whose spacing they may change."""
     known, old = {member.id for member in library.members}, len(library.members)
     new = [k for k, member in enumerate(members) if member.id not in known]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cytodist.arrays import Floats
+from cytodist.numeric.arrays import Floats
 
 FEW = 200
-MOST_FULLY_DECOMPOSED = 2000
+MAX_FULLY_DECOMPOSED = 2000
 
 
 def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
         values, vectors = np.linalg.eigh(gram)
     else:
         values, vectors = eigsh(gram, axes, which="LA", v0=np.random.default_rng(0).normal(size=n))
-    if n <= MOST_FULLY_DECOMPOSED:
+    if n <= MAX_FULLY_DECOMPOSED:
         total = np.maximum(values if len(values) == n else np.linalg.eigvalsh(gram), 0).sum()
     else:
         total = np.trace(gram)

@@ -9,10 +9,10 @@ import numpy as np
 
 from cytodist.analysis.drift import Drift
 from cytodist.analysis.library import Library
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.metadata import as_numbers, as_text, repeated_subject_warnings
-from cytodist.notices import Notice
+from cytodist.numeric.arrays import Floats
+from cytodist.text.messages import Notice
 
 FEW_MEMBERS = 5
 
@@ -23,7 +23,7 @@ def _fence(values: Floats) -> float:
     return float(max(high + 3 * (high - low), 1.5 * middle))
 
 
-class Yardstick:
+class OutlierLimits:
     """How far the library's own members are from each other, from its bins, and in each channel."""
 
     def __init__(self, library: Library) -> None:
@@ -66,13 +66,13 @@ class Yardstick:
         }
 
 
-_YARDSTICKS: WeakKeyDictionary[Library, Yardstick] = WeakKeyDictionary()
+_YARDSTICKS: WeakKeyDictionary[Library, OutlierLimits] = WeakKeyDictionary()
 
 
-def yardstick_of(library: Library) -> Yardstick:
+def yardstick_of(library: Library) -> OutlierLimits:
     """Return a library's yardstick, which is worked out once."""
     if library not in _YARDSTICKS:
-        _YARDSTICKS[library] = Yardstick(library)
+        _YARDSTICKS[library] = OutlierLimits(library)
     return _YARDSTICKS[library]
 
 

@@ -6,10 +6,10 @@ bucket that holds the median, until that bucket holds a single value.
 
 import numpy as np
 
-from cytodist.arrays import Floats
-from cytodist.ground import step_lengths
-from cytodist.jit import at, kernel
 from cytodist.measures.subject import Subject
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.minkowski import step_lengths
 from cytodist.specs.measures import MedianDistance
 
 TIE = 1e-11

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.errors import LimitError
-from cytodist.ground import ground_distances
-from cytodist.limits import MOST_PAIRWISE_EVENTS
+from cytodist.limits import MAX_PAIRWISE_EVENTS
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.minkowski import ground_distances
 from cytodist.specs.summaries import Density, Summary
 from cytodist.summaries.binning import points_of
 from cytodist.summaries.density import log_density, log_overlap, sampled
@@ -19,9 +19,9 @@ BLOCK = 256
 
 
 def check_pairwise(points: int) -> None:
-    if points > MOST_PAIRWISE_EVENTS:
+    if points > MAX_PAIRWISE_EVENTS:
         raise LimitError(
-            f"A diversity over all pairs of {points:,} events is past the limit of {MOST_PAIRWISE_EVENTS:,} events. "
+            f"A diversity over all pairs of {points:,} events is past the limit of {MAX_PAIRWISE_EVENTS:,} events. "
             "Use bins, a smaller summary.count, or mean_squared_distance."
         )
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats, Mask
 from cytodist.bundle import Bundle
-from cytodist.jit import vector_kernel
 from cytodist.metrics.pairs import Pairs
+from cytodist.numeric.arrays import Floats, Mask
+from cytodist.numeric.jit import vector_kernel
 from cytodist.specs.metrics import Correlation
 
 

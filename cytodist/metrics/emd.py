@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud, row_keys
-from cytodist.ground import ground_distances
 from cytodist.metrics.pairs import Pairs, densely
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.minkowski import ground_distances
+from cytodist.numeric.weighted_events import WeightedEvents, row_keys
 from cytodist.specs.metrics import Emd
 from cytodist.specs.summaries import Density, SumOfSquares
 from cytodist.summaries import binning, density
@@ -14,7 +14,7 @@ from cytodist.transport.line import line_distances, reference_line_distances
 from cytodist.transport.shared import solve_pairs
 from cytodist.transport.solve import Moves, move_on_bins, move_points
 
-MOST_TABLED_BINS = 2048
+MAX_TABLED_BINS = 2048
 """Up to this many bins, the distances between all of them are worked out once."""
 DENSITY_DRAWS = 16_384
 
@@ -33,7 +33,7 @@ def _binned(spec: Density, model: Bundle, summary: Bundle) -> Bundle:
     many = spec.model_copy(update={"draws": max(spec.draws, DENSITY_DRAWS)})
     points = density.sampled(many, summary, model["bandwidth"])
     return binning.summarise(
-        SumOfSquares(scope="per_sample"), {}, Cloud(points, np.ones(len(points)), row_keys(points, 0))
+        SumOfSquares(scope="per_sample"), {}, WeightedEvents(points, np.ones(len(points)), row_keys(points, 0))
     )
 
 
@@ -69,7 +69,7 @@ def compare(spec: Emd, pairs: Pairs) -> Bundle:
         return {"values": by_channel.sum(axis=1), "by_channel": by_channel}
     values = np.full(len(pairs.firsts), np.nan)
     shares_points = pairs.spec.form == "shared_bins" and not pairs.spec.has_own_centres
-    if shares_points and spec.solver == "tuned" and len(pairs.bins) <= MOST_TABLED_BINS:
+    if shares_points and spec.solver == "tuned" and len(pairs.bins) <= MAX_TABLED_BINS:
         centres = _centres(pairs)
         ground = ground_distances(centres, centres, float(spec.ground_p))
         values = solve_pairs(ground, pairs.vectors, pairs.firsts, pairs.seconds)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.metrics.pairs import Pairs
 from cytodist.metrics.sampling import root_of_integral
+from cytodist.numeric.arrays import Floats
 from cytodist.specs.metrics import JensenShannon
 from cytodist.specs.summaries import Density
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.ground import pair_distances
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.minkowski import pair_distances
 from cytodist.specs.summaries import Summary
 
 T = TypeVar("T")

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.errors import LimitError, MeasureError
-from cytodist.limits import MOST_ROBUST_CELLS
+from cytodist.limits import MAX_ROBUST_CELLS
 from cytodist.metrics.correlation import centred, cosine_distances
 from cytodist.metrics.pairs import Pairs
+from cytodist.numeric.arrays import Floats
 from cytodist.specs.metrics import RobustCorrelation
 
 PRECISION = 1e-7
 OVERSHOOT = 1.7
-MOST_ROUNDS = 20_000
+MAX_ROUNDS = 20_000
 STANDS_OUT = 10
 """An entry is one sample's own if its sparse part is this many times what other samples have in that bin, or
 what their moments differ by."""
@@ -38,7 +38,7 @@ def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
     target = np.where(known, matrix / unit, 0)
     penalty, size = known / np.sqrt(max(matrix.shape)), float(np.linalg.norm(target)) or 1.0
     sparse, dual, step = np.zeros_like(target), np.zeros_like(target), 2 / size
-    for round in range(MOST_ROUNDS):
+    for round in range(MAX_ROUNDS):
         low, rank = _shrunk_spectrum(target - sparse + dual / step, 1 / step)
         ahead = target - OVERSHOOT * low - (1 - OVERSHOOT) * (target - sparse)
         rest, before = ahead + dual / step, sparse
@@ -68,8 +68,8 @@ def _unique_parts(pairs: Pairs, sparse: Floats) -> Floats:
 
 def compare(spec: RobustCorrelation, pairs: Pairs) -> Bundle:
     columns = len(pairs.bins) if pairs.spec.form == "shared_bins" else pairs.vectors.shape[1]
-    if columns * len(pairs.summaries) > MOST_ROBUST_CELLS:
-        raise LimitError(f"Robust correlation is limited to {MOST_ROBUST_CELLS:,} values in all. Use fewer bins.")
+    if columns * len(pairs.summaries) > MAX_ROBUST_CELLS:
+        raise LimitError(f"Robust correlation is limited to {MAX_ROBUST_CELLS:,} values in all. Use fewer bins.")
     if np.isnan(pairs.vectors).all(axis=0).any():
         raise MeasureError("No sample has both of some two channels, so their second moment is unknown.")
     low, sparse, rank = pursue(pairs.vectors)

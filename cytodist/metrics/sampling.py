@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
 from cytodist.metrics.pairs import Pairs
+from cytodist.numeric.arrays import Floats
 from cytodist.specs.summaries import Density
 from cytodist.summaries.density import log_density, sampled
 

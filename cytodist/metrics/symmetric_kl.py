@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.jit import vector_kernel
 from cytodist.metrics.pairs import Pairs
 from cytodist.metrics.sampling import root_of_integral
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import vector_kernel
 from cytodist.specs.metrics import SymmetricKl
 from cytodist.specs.summaries import Density
 

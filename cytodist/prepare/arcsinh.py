@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
-from cytodist.jit import fused_kernel
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.jit import fused_kernel
 
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 

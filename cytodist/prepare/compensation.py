@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from cytodist.errors import PreparationError
-from cytodist.names import is_compensated, name_key
-from cytodist.notices import Notice, notice_if, quoted
 from cytodist.prepare.matching import Panel
 from cytodist.prepare.scale import signals
 from cytodist.prepare.transforms import Scales
 from cytodist.sample import Header, Spillover
 from cytodist.specs.base import Spec
 from cytodist.specs.prepare import Matrix, MatrixTable, Prepare
+from cytodist.text.messages import Notice, notice_if, quoted
+from cytodist.text.names import is_compensated, name_key
 
 WAY_OUT = 'Give a matrix in prepare.compensation, or set it to "none".'
 
@@ -31,8 +31,8 @@ def _as_matrix(given: Matrix | MatrixTable) -> Matrix:
     """Read a matrix that was given as a table."""
     if isinstance(given, Matrix):
         return given
-    from cytodist.readers.files import reading
-    from cytodist.readers.spillover import read_spillover
+    from cytodist.io.files import reading
+    from cytodist.io.spillover import read_spillover
 
     with reading("prepare.compensation.table"):
         return Matrix.model_construct(**read_spillover(given.table.encode(errors="replace")).model_dump())

@@ -6,11 +6,11 @@ that are bright in another dye read about zero, and taking the spill off again w
 
 import numpy as np
 
-from cytodist.arrays import Array, Floats, Ints
-from cytodist.jit import at, kernel
+from cytodist.numeric.arrays import Array, Floats, Ints
+from cytodist.numeric.jit import at, kernel
 
 JUDGED_EVENTS = 1024
-FEWEST_BRIGHT = 20
+MIN_BRIGHT = 20
 CLEAR_OF_NOISE = 2
 """An event tells only if its expected spill is this many times the spread of the detector's dimmest events."""
 MISSING_SPILL, PRESENT_SPILL = 0.3, (0.7, 1.3)
@@ -47,7 +47,7 @@ def _votes(readings: Floats, spills: Floats, noises: Floats) -> tuple[int, int]:
                 bright += 1
                 missing += 1 if share < MISSING_SPILL else 0
                 present += 1 if PRESENT_SPILL[0] < share < PRESENT_SPILL[1] else 0
-        if bright >= FEWEST_BRIGHT and max(missing, present) > TELLING_SHARE * bright:
+        if bright >= MIN_BRIGHT and max(missing, present) > TELLING_SHARE * bright:
             lacking += 1 if missing > present else 0
             showing += 0 if missing > present else 1
     return lacking, showing
@@ -57,7 +57,7 @@ def is_compensated_already(values: Array, columns: Ints, inverse: Floats) -> boo
     """Tell whether clearly more detectors lack their spill than show it. `inverse` would compensate `columns`."""
     readings = _picked(values, columns, JUDGED_EVENTS / len(values))
     readings = np.ascontiguousarray(readings[:, np.isfinite(readings).all(axis=0)])
-    if readings.shape[1] < FEWEST_BRIGHT:
+    if readings.shape[1] < MIN_BRIGHT:
         return False
     ordered, count = np.sort(readings), readings.shape[1]
     noises = np.maximum(-ordered[:, count // 50], ordered[:, count // 10].clip(0))

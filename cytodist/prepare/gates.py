@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 from flowutils.gating import points_in_polygon
 
-from cytodist.arrays import Floats, Mask
 from cytodist.errors import PreparationError
 from cytodist.metadata import as_text
-from cytodist.names import name_key
-from cytodist.notices import quoted
+from cytodist.numeric.arrays import Floats, Mask
 from cytodist.prepare import transforms
 from cytodist.prepare.gate_files import Binding, bind, members
 from cytodist.prepare.matching import Panel
 from cytodist.sample import Events, Header
 from cytodist.specs.base import Spec
 from cytodist.specs.prepare import Combination, Gate, Label, Not, Polygon, Population, Range
+from cytodist.text.messages import quoted
+from cytodist.text.names import name_key
 
 GateFiles = Callable[[str], Path]
 """Finds a gate file from the name that a spec gives it."""

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from cytodist.errors import PreparationError
+from cytodist.io.files import reading
+from cytodist.io.kinds import Column, kinds_of
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.names import metal_tag, name_key, split_pulse
-from cytodist.notices import quoted
-from cytodist.readers.files import reading
-from cytodist.readers.kinds import Column, kinds_of
 from cytodist.sample import Channel, Header, Kind
 from cytodist.specs.prepare import PanelTable
+from cytodist.text.messages import quoted
+from cytodist.text.names import metal_tag, name_key, split_pulse
 
 KINDS_OF_SIGNALS: tuple[Kind, ...] = ("marker", "detector", "unlabelled", "dna", "viability", "barcode", "bead")
 
@@ -23,8 +23,8 @@ class PanelLabels:
     """A panel names the markers. A signal that it leaves out or leaves blank is unlabelled, and so not compared."""
 
     def __init__(self, panel: PanelTable) -> None:
-        from cytodist.readers.panel import read_panel  # Polars is slow to import.
-        from cytodist.readers.table import read_text_table
+        from cytodist.io.panel import read_panel  # Polars is slow to import.
+        from cytodist.io.table import read_text_table
 
         with reading("prepare.panel.table"):
             rows = read_panel(read_text_table(panel.table.encode(errors="replace"), DEFAULT_LIMITS))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from cytodist.errors import PreparationError
-from cytodist.names import marker_key, name_key, split_heading
-from cytodist.notices import Notice, listed, notice_if, quoted
 from cytodist.sample import Channel
+from cytodist.text.messages import Notice, listed, notice_if, quoted
+from cytodist.text.names import marker_key, name_key, split_heading
 
 NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label")
 

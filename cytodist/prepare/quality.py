@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cytodist.notices import READ_DIFFERENTLY, Notice, notice_if, quoted
 from cytodist.prepare.steps import Tally
-from cytodist.sample import Channel, Header, Member
+from cytodist.sample import Channel, Header, SampleInfo
+from cytodist.text.messages import READ_DIFFERENTLY, Notice, notice_if, quoted
 
 FEW_EVENTS = 500
 SATURATED_SHARE = 0.01
@@ -19,7 +19,10 @@ def _saturated(header: Header, channel: Channel) -> bool:
 
 
 def acquisition_warnings(
-    members: Sequence[Member], headers: Sequence[Header], names: Sequence[str], columns: Sequence[Sequence[int | None]]
+    members: Sequence[SampleInfo],
+    headers: Sequence[Header],
+    names: Sequence[str],
+    columns: Sequence[Sequence[int | None]],
 ) -> list[Notice]:
     """Warn of what the headers show. `columns` has a row for each sample, and `names` a name for each column."""
     saturated: dict[str, list[str]] = defaultdict(list)
@@ -58,7 +61,7 @@ def acquisition_warnings(
     ]
 
 
-def event_warnings(members: Sequence[Member], tallies: Sequence[Tally]) -> list[Notice]:
+def event_warnings(members: Sequence[SampleInfo], tallies: Sequence[Tally]) -> list[Notice]:
     """Warn of what shows only once the events are prepared."""
     rows = [(member.name, tally) for member, tally in zip(members, tallies, strict=True)]
     smallest_first = sorted(rows, key=lambda row: row[1].events)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel
 
 from cytodist.errors import PreparationError
-from cytodist.notices import Notice, quoted
 from cytodist.prepare.compensation import Compensator
 from cytodist.prepare.gates import BoundGate, GateFiles, bind_gate, check_labels
 from cytodist.prepare.labelling import PanelLabels
@@ -15,16 +14,17 @@ from cytodist.prepare.quality import acquisition_warnings
 from cytodist.prepare.steps import Steps
 from cytodist.prepare.thresholds import given_levels, groups_of
 from cytodist.prepare.transforms import Scales, choose
-from cytodist.sample import Header, Member
+from cytodist.sample import Header, SampleInfo
 from cytodist.specs.prepare import Auto, Prepare, Standardizing, Transform
+from cytodist.text.messages import Notice, quoted
 
 T = TypeVar("T")
 
 
-class Described(NamedTuple):
+class DescribedSample(NamedTuple):
     """A sample, without its events."""
 
-    member: Member
+    member: SampleInfo
     header: Header
     file: str | None = None
 
@@ -49,7 +49,7 @@ class Recipe(BaseModel):
     """Each sample's place in `steps`."""
 
 
-def _panels(samples: Sequence[Described], aliases: Mapping[str, str]) -> tuple[list[Panel], list[int]]:
+def _panels(samples: Sequence[DescribedSample], aliases: Mapping[str, str]) -> tuple[list[Panel], list[int]]:
     """Return the distinct panels, and each sample's place among them."""
     places: dict[Any, int] = {}
     panels: list[Panel] = []
@@ -100,7 +100,7 @@ def _is_boolean(header: Header, columns: Sequence[int | None]) -> bool:
 
 def resolve(
     spec: Prepare,
-    samples: Sequence[Described],
+    samples: Sequence[DescribedSample],
     gate_files: GateFiles,
     may_be_missing: bool = False,
     by_marker: bool = False,

@@ -11,9 +11,9 @@ from functools import cached_property
 from statistics import fmean, median
 from typing import Literal
 
-from cytodist.names import name_key, split_pulse
-from cytodist.readers.kinds import AUTOFLUORESCENCE, is_mass
+from cytodist.io.kinds import AUTOFLUORESCENCE, is_mass
 from cytodist.sample import Channel, Header, Profile
+from cytodist.text.names import name_key, split_pulse
 
 MAX_TRANSFORMED = 16
 """No usual transform gives more: arcsinh(2^18 / 5) is 11.6."""

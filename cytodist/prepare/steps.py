@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Array, Floats, Ints, Mask
-from cytodist.cloud import Cloud, Rarefying, at_depth, row_keys
 from cytodist.errors import PreparationError
-from cytodist.jit import at, kernel
+from cytodist.numeric.arrays import Array, Floats, Ints, Mask
+from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.weighted_events import Rarefaction, WeightedEvents, at_depth, row_keys
 from cytodist.prepare import transforms
 from cytodist.prepare.compensation import Unmixing
 from cytodist.prepare.double_compensation import is_compensated_already
@@ -35,7 +35,7 @@ class Steps(Spec):
     thresholds: list[float | None] | None = None
     """None for a threshold that the job has yet to find."""
     standardizing: tuple[list[float], list[float]] | None = None
-    depth: Rarefying | None = None
+    depth: Rarefaction | None = None
 
 
 class Tally(NamedTuple):
@@ -50,7 +50,7 @@ class Tally(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    cloud: Cloud
+    cloud: WeightedEvents
     tally: Tally
 
 
@@ -156,7 +156,7 @@ def prepare(name: str, events: Events, steps: Steps, gate_files: GateFiles) -> P
         raise _nothing_left(name, gating is not None and non_finite < total, impossible)
     if None in steps.columns:
         points[:count, [column is None for column in steps.columns]] = np.nan
-    cloud = Cloud(points[:count], weights[:count], keys[:count])
+    cloud = WeightedEvents(points[:count], weights[:count], keys[:count])
     size = int(cloud.weights.sum()) if events.weights is not None and cloud.counts_events else count
     tally = Tally(size, non_finite, impossible, matrices_skipped=1 if is_done else 0)
     return Prepared(at_depth(cloud, steps.depth) if steps.depth else cloud, tally)

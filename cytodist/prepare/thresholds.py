@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.errors import PreparationError
 from cytodist.metadata import as_text, values_of
-from cytodist.notices import listed, quoted
+from cytodist.numeric.arrays import Floats
 from cytodist.prepare.matching import Panel
 from cytodist.prepare.valleys import Valley, corresponding
-from cytodist.sample import Member
+from cytodist.sample import SampleInfo
 from cytodist.specs.prepare import GroupedThresholds, Levels
+from cytodist.text.messages import listed, quoted
 
 
-def groups_of(asked: Levels | GroupedThresholds, members: Sequence[Member]) -> list[str]:
+def groups_of(asked: Levels | GroupedThresholds, members: Sequence[SampleInfo]) -> list[str]:
     """Name the group within which each sample shares its thresholds."""
     if isinstance(asked, GroupedThresholds) and asked.by != "sample":
         return [as_text(value) for value in values_of(members, asked.by)]
@@ -22,7 +22,7 @@ def groups_of(asked: Levels | GroupedThresholds, members: Sequence[Member]) -> l
 
 
 def given_levels(
-    asked: Levels | GroupedThresholds, member: Member, group: str, panel: Panel, columns: Sequence[int | None]
+    asked: Levels | GroupedThresholds, member: SampleInfo, group: str, panel: Panel, columns: Sequence[int | None]
 ) -> list[float | None]:
     """Return a sample's threshold for each of its used columns: a number, or None for one to be found."""
     layers = [asked]
@@ -48,7 +48,7 @@ def settle_levels(
     valleys: Sequence[Sequence[Sequence[Valley]]],
     common: Sequence[Valley | None],
     groups: Sequence[str],
-    members: Sequence[Member],
+    members: Sequence[SampleInfo],
     labels: Sequence[str],
 ) -> Floats:
     """Fill each NaN of `given` with the median threshold of the sample's group, and name those that have none.

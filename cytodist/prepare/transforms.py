@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from flowutils.transforms import logicle
 
-from cytodist.arrays import Floats
 from cytodist.errors import PreparationError
-from cytodist.notices import listed, quoted
+from cytodist.numeric.arrays import Floats
 from cytodist.prepare import scale
 from cytodist.prepare.arcsinh import arcsinh
 from cytodist.prepare.scale import PooledMarkers
 from cytodist.sample import Channel, Header
 from cytodist.specs.prepare import Arcsinh, Auto, Log, Logicle, Transform
+from cytodist.text.messages import listed, quoted
 
 SETTLE = "Say what to do with prepare.transform, or leave them out."
 

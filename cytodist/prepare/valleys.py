@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from cytodist.arrays import Floats
+from cytodist.numeric.arrays import Floats
 
 GRID = 256
-MOST_CANDIDATES = 32
+MAX_CANDIDATES = 32
 """The cohort's valley is chosen from at most this many, spread evenly over all that its samples have."""
 SAME_SHARE = 0.1
 
@@ -115,4 +115,4 @@ def common_valley(valleys: Sequence[Sequence[Valley]], groups: Sequence[str]) ->
         return len({group for _, group in found}), not candidate.splits_negatives, len(found), depth, candidate.depth
 
     candidates = sorted((valley for own in valleys for valley in own), key=lambda valley: valley.position)
-    return max(candidates[:: len(candidates) // MOST_CANDIDATES + 1], key=merit, default=None)
+    return max(candidates[:: len(candidates) // MAX_CANDIDATES + 1], key=merit, default=None)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_jsonable_python
 
 from cytodist.errors import InputError
-from cytodist.limits import MOST_JSON_DEPTH
+from cytodist.limits import MAX_JSON_DEPTH
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1, max_length=512)]
@@ -70,8 +70,8 @@ def json_object(text: bytes | str, what: str) -> dict[str, Any]:
         parsed = orjson.loads(text.removeprefix(codecs.BOM_UTF8) if isinstance(text, bytes) else text)
     except orjson.JSONDecodeError as error:
         raise InputError(f"{what} is not JSON: {error}.") from None
-    if not isinstance(parsed, dict) or _depth(parsed) > MOST_JSON_DEPTH:
-        raise InputError(f"{what} must be a JSON object, nested at most {MOST_JSON_DEPTH} deep.")
+    if not isinstance(parsed, dict) or _depth(parsed) > MAX_JSON_DEPTH:
+        raise InputError(f"{what} must be a JSON object, nested at most {MAX_JSON_DEPTH} deep.")
     return parsed
 
 

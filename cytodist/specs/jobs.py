@@ -17,7 +17,7 @@ Depth = Annotated[int, Field(ge=1, le=10**8)] | Literal["smallest"] | None
 
 class JobSpec(Spec):
     KIND: ClassVar[str]
-    """The name of the module in `cytodist.jobs` that runs it."""
+    """The name of the module in `cytodist.pipeline` that runs it."""
     callback_url: str | None = Field(None, max_length=2048, description="Told by a signed webhook when the job ends")
 
 

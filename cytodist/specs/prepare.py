@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cytodist.limits import MOST_GATE_DEPTH
+from cytodist.limits import MAX_GATE_DEPTH
 from cytodist.specs.base import Name, Spec
 
 Auto = Literal["auto"]
@@ -169,8 +169,8 @@ class Prepare(Spec):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if _depth(self.gate) > MOST_GATE_DEPTH:
-            raise ValueError(f"Gates are limited to {MOST_GATE_DEPTH} levels of nesting")
+        if _depth(self.gate) > MAX_GATE_DEPTH:
+            raise ValueError(f"Gates are limited to {MAX_GATE_DEPTH} levels of nesting")
         if self.thresholds is not None and self.standardize:
             raise ValueError("Thresholded events are 0 or 1 and cannot be standardised too")
         return self

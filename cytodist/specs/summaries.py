@@ -4,11 +4,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from cytodist.limits import MOST_BINS, MOST_KERNEL_EVENTS
+from cytodist.limits import MAX_BINS, MAX_KERNEL_EVENTS
 from cytodist.specs.base import Form, Name, Seed, Spec
 from cytodist.specs.prepare import Scale
 
-Bins = Annotated[int, Field(ge=1, le=MOST_BINS)]
+Bins = Annotated[int, Field(ge=1, le=MAX_BINS)]
 
 
 class SummarySpec(Spec):
@@ -155,7 +155,7 @@ class BumpedTree(Supervised):
 
 class Drawn(SummarySpec):
     FIT_SECONDS = 2e-9
-    count: int = Field(2000, ge=1, le=MOST_KERNEL_EVENTS, description="Events drawn from each sample")
+    count: int = Field(2000, ge=1, le=MAX_KERNEL_EVENTS, description="Events drawn from each sample")
     seed: Seed = 0
 
     def size(self, events: int, channels: int) -> int:

@@ -15,23 +15,23 @@ from importlib import import_module
 from types import ModuleType
 
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud
+from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.specs.summaries import Binning, Summary
 from cytodist.summaries import binning
-from cytodist.summaries.pool import Pool
+from cytodist.summaries.pool import PooledEvents
 
 
 def _module(spec: Summary) -> ModuleType:
     return binning if isinstance(spec, Binning) else import_module(f"{__name__}.{spec.type}")
 
 
-def fit(spec: Summary, pool: Pool) -> Bundle:
+def fit(spec: Summary, pool: PooledEvents) -> Bundle:
     """Fit what the cohort's summaries share, such as bins."""
     model: Bundle = _module(spec).fit(spec, pool)
     return model
 
 
-def summarise(spec: Summary, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Summary, model: Bundle, cloud: WeightedEvents) -> Bundle:
     """Summarise one sample. Weights in a summary add up to 1."""
     summary: Bundle = _module(spec).summarise(spec, model, cloud)
     return summary

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud
-from cytodist.jit import at, kernel
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.statistics import group_medians, group_moments
+from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.specs.summaries import Binning
 from cytodist.summaries.own_centres import own_centres, regions_of
-from cytodist.summaries.pool import Pool, alone
-from cytodist.summaries.statistics import group_medians, group_moments
+from cytodist.summaries.pool import PooledEvents, alone
 
 REACH = 6
 """An event is outside its bin if one channel is this many standard deviations from the centre."""
@@ -30,7 +30,7 @@ def _method(spec: Any) -> Any:
     return import_module(f"{__package__}.{spec.type}")
 
 
-def fit(spec: Binning, pool: Pool) -> Bundle:
+def fit(spec: Binning, pool: PooledEvents) -> Bundle:
     """Fit bins, and note how far each one's events reach."""
     rule, bins = _method(spec).partition(spec, pool)
     points, weights, _ = pool.cloud
@@ -61,7 +61,7 @@ def _count(points: Floats, weights: Floats, bins: Ints, centres: Floats, reach: 
     return mass, outside
 
 
-def summarise(spec: Binning, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Binning, model: Bundle, cloud: WeightedEvents) -> Bundle:
     """Count every event into the shared bins, or into bins fitted on the sample itself."""
     if spec.scope == "per_sample":
         pool = alone(cloud, getattr(spec, "bins", 0), spec.seed)

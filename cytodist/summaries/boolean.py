@@ -3,12 +3,12 @@
 import numpy as np
 
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud
 from cytodist.errors import MeasureError
+from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.specs.summaries import Boolean
 
 
-def summarise(spec: Boolean, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Boolean, model: Bundle, cloud: WeightedEvents) -> Bundle:
     positive = cloud.points == 1
     if np.count_nonzero(cloud.points) != np.count_nonzero(positive):
         raise MeasureError("The summary boolean needs values of 0 and 1. Make them with prepare.thresholds.")

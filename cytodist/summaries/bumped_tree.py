@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from cytodist.arrays import Ints, sums_by
 from cytodist.bundle import Bundle
-from cytodist.ground import ground_distances
+from cytodist.numeric.arrays import Ints, sums_by
+from cytodist.numeric.minkowski import ground_distances
+from cytodist.numeric.statistics import group_moments
 from cytodist.specs.summaries import BumpedTree
-from cytodist.summaries.pool import Pool
+from cytodist.summaries.pool import PooledEvents
 from cytodist.summaries.splits import assign
-from cytodist.summaries.statistics import group_moments
 from cytodist.summaries.tree import regression_tree, unsuited
 from cytodist.transport.shared import solve_pairs
 
 __all__ = ["assign", "partition"]
 
 
-def _error(spec: BumpedTree, pool: Pool, bins: Ints) -> float:
+def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
     """Judge a tree on all the pooled events: by its own predictions, or by those of each sample's neighbour."""
     points, weights, _ = pool.cloud
     samples, count = len(pool.outcomes), int(bins.max()) + 1
@@ -31,7 +31,7 @@ def _error(spec: BumpedTree, pool: Pool, bins: Ints) -> float:
     return float(((pool.outcomes - pool.outcomes[distances.argmin(axis=1)]) ** 2).sum())
 
 
-def partition(spec: BumpedTree, pool: Pool) -> tuple[Bundle, Ints]:
+def partition(spec: BumpedTree, pool: PooledEvents) -> tuple[Bundle, Ints]:
     points, weights, keys = pool.cloud
     # Equal events of one sample are merged, so that the draws depend on neither row order nor sample size.
     _, order, where = np.unique(keys + pool.owners.astype(np.uint64), return_index=True, return_inverse=True)

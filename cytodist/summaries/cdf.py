@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud, draw
-from cytodist.jit import vector_kernel
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.jit import vector_kernel
+from cytodist.numeric.weighted_events import WeightedEvents, draw
 from cytodist.specs.summaries import Cdf
 from cytodist.summaries.events import merged
-from cytodist.summaries.pool import Pool
+from cytodist.summaries.pool import PooledEvents
 
 
-def fit(spec: Cdf, pool: Pool) -> Bundle:
+def fit(spec: Cdf, pool: PooledEvents) -> Bundle:
     """Note the box. A constant channel would give it no volume, so that one counts as a width of 1."""
     return {"low": pool.low, "width": np.where(pool.high > pool.low, pool.high - pool.low, 1.0)}
 
 
-def summarise(spec: Cdf, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Cdf, model: Bundle, cloud: WeightedEvents) -> Bundle:
     cloud = draw(cloud, spec.count, spec.seed)
     return merged(np.clip((cloud.points - model["low"]) / model["width"], 0, 1), weights=cloud.weights)
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud, draw
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.statistics import group_moments
+from cytodist.numeric.weighted_events import WeightedEvents, draw
 from cytodist.specs.summaries import Density
 from cytodist.summaries.events import merged
-from cytodist.summaries.pool import Pool
-from cytodist.summaries.statistics import group_moments
+from cytodist.summaries.pool import PooledEvents
 
 
-def fit(spec: Density, pool: Pool) -> Bundle:
+def fit(spec: Density, pool: PooledEvents) -> Bundle:
     """Scott's rule on the spread within samples, with `count` in place of any sample's own event count."""
     points, weights, _ = pool.cloud
     d = points.shape[1]
@@ -23,7 +23,7 @@ def fit(spec: Density, pool: Pool) -> Bundle:
     return {"bandwidth": np.minimum(spread * spec.count ** (-1 / (d + 4)), 1e100)}
 
 
-def summarise(spec: Density, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Density, model: Bundle, cloud: WeightedEvents) -> Bundle:
     cloud = draw(cloud, spec.count, spec.seed)
     return merged(cloud.points, weights=cloud.weights)
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from cytodist.arrays import Array, Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.cloud import row_keys
 from cytodist.errors import LimitError
-from cytodist.jit import kernel
+from cytodist.numeric.arrays import Array, Floats, Ints
+from cytodist.numeric.jit import kernel
+from cytodist.numeric.weighted_events import row_keys
 from cytodist.specs.summaries import EqualBins
 from cytodist.summaries.binning import nearest
-from cytodist.summaries.pool import Pool
+from cytodist.summaries.pool import PooledEvents
 
-MOST_COMPARISONS = 10**10
+MAX_COMPARISONS = 10**10
 BLOCK = 4096
 
 
@@ -29,7 +29,7 @@ def _cells(rule: Bundle, points: Floats) -> Array:
     return np.concatenate([row_keys(_places(b, rule["low"], rule["width"], rule["divisions"]), 0) for b in blocks])
 
 
-def partition(spec: EqualBins, pool: Pool) -> tuple[Bundle, Ints]:
+def partition(spec: EqualBins, pool: PooledEvents) -> tuple[Bundle, Ints]:
     width = np.where(pool.high > pool.low, pool.high - pool.low, np.inf)
     rule = {"low": pool.low, "width": width, "divisions": spec.divisions}
     cells, bins = np.unique(_cells(rule, pool.cloud.points), return_inverse=True)
@@ -40,10 +40,10 @@ def assign(model: Bundle, points: Floats) -> Ints:
     known, (cells, where) = model["cells"], np.unique(_cells(model, points), return_inverse=True)
     places = np.minimum(np.searchsorted(known, cells), len(known) - 1)
     bins, strays = places.astype(np.int32)[where], np.flatnonzero((known[places] != cells)[where])
-    if len(strays) * len(known) > MOST_COMPARISONS:
+    if len(strays) * len(known) > MAX_COMPARISONS:
         raise LimitError(
             f"{len(strays):,} events fall outside the {len(known):,} occupied bins, past the limit of "
-            f"{MOST_COMPARISONS:,} comparisons to find their nearest. Use fewer divisions, or sum_of_squares."
+            f"{MAX_COMPARISONS:,} comparisons to find their nearest. Use fewer divisions, or sum_of_squares."
         )
     if len(strays):
         bins[strays] = nearest(points[strays], model["centres"])

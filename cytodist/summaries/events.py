@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud, distinct, draw
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.weighted_events import WeightedEvents, distinct, draw
 from cytodist.specs.summaries import Events
 
 
@@ -15,7 +15,7 @@ def merged(points: Floats, **weights: Floats) -> Bundle:
     return {"points": points} | {name: mass / mass.sum() for name, mass in masses.items()}
 
 
-def summarise(spec: Events, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Events, model: Bundle, cloud: WeightedEvents) -> Bundle:
     if spec.count == "all":
         return merged(cloud.points, weights=cloud.weights)
     if spec.pick == "random":

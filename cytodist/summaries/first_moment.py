@@ -1,9 +1,9 @@
 """Each channel's mean."""
 
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud
+from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.specs.summaries import FirstMoment
 
 
-def summarise(spec: FirstMoment, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: FirstMoment, model: Bundle, cloud: WeightedEvents) -> Bundle:
     return {"values": cloud.shares @ cloud.points}

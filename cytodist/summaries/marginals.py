@@ -3,11 +3,11 @@
 import numpy as np
 
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud
+from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.specs.summaries import Marginals
 
 
-def summarise(spec: Marginals, model: Bundle, cloud: Cloud) -> Bundle:
+def summarise(spec: Marginals, model: Bundle, cloud: WeightedEvents) -> Bundle:
     values, (n, d) = cloud.points.T.copy(), cloud.points.shape
     if cloud.weights.min() == cloud.weights.max():
         values.sort()

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
-from cytodist.cloud import Cloud
-from cytodist.jit import at, kernel, vector_kernel
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, kernel, vector_kernel
+from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.summaries.splits import assign, grow
 
 REGION_COUNTS = (4, 16, 64)
@@ -92,7 +92,7 @@ def _shrunk(counts: Floats, means: Floats, mean_squares: Floats, regions: Ints) 
     return means - (unexplained - _mean_row(unexplained, counts))
 
 
-def own_centres(cloud: Cloud, bins: Ints, masses: Floats, centres: Floats, regions: Ints) -> Floats:
+def own_centres(cloud: WeightedEvents, bins: Ints, masses: Floats, centres: Floats, regions: Ints) -> Floats:
     """Return the sample's centre in each bin that it fills, given each event's bin and each bin's weight.
 
     The centres' weighted mean is exactly the sample's mean.

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.cloud import Cloud, draw
-from cytodist.jit import vector_kernel
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import vector_kernel
+from cytodist.numeric.weighted_events import WeightedEvents, draw
 
-MOST_EVENTS = 2_000_000
-MOST_VALUES = 40_000_000
+MAX_EVENTS = 2_000_000
+MAX_VALUES = 40_000_000
 DRAWN_EVENTS = 2**18
 DRAWN_EVENTS_A_BIN = 512
 
 
-class Pool(NamedTuple):
-    cloud: Cloud
+class PooledEvents(NamedTuple):
+    cloud: WeightedEvents
     owners: Ints
     """Each event's sample."""
     low: Floats
@@ -29,7 +29,7 @@ class Pool(NamedTuple):
 
 def quota(events: Sequence[int], channels: int, bins: int) -> int | None:
     """Return how many events to draw from each sample, or None if the whole cohort is small enough."""
-    most = min(MOST_EVENTS, MOST_VALUES // channels)
+    most = min(MAX_EVENTS, MAX_VALUES // channels)
     if sum(events) <= most:
         return None
     return max(1, min(most, max(DRAWN_EVENTS, DRAWN_EVENTS_A_BIN * bins)) // len(events))
@@ -45,19 +45,19 @@ def _box(points: Floats) -> Floats:
     return np.stack((low, high))
 
 
-def contribution(cloud: Cloud, count: int | None, seed: int) -> Bundle:
+def contribution(cloud: WeightedEvents, count: int | None, seed: int) -> Bundle:
     """Return one sample's part of a pool: a draw that keeps its total weight, and its bounding box."""
     drawn = cloud if count is None else draw(cloud, count, seed)
     weights = drawn.weights if drawn is cloud else drawn.shares * cloud.weights.sum()
     return {"points": drawn.points, "weights": weights, "keys": drawn.keys, "box": _box(cloud.points)}
 
 
-def pooled(parts: Iterable[Bundle], room: int, equal: bool) -> Pool:
+def pooled(parts: Iterable[Bundle], room: int, equal: bool) -> PooledEvents:
     """Join contributions of at most `room` events in all, one at a time. With `equal`, each sample weighs the same."""
     cloud, boxes, sizes, end = None, [], [], 0
     for part in parts:
         points, weights = part["points"], part["weights"]
-        cloud = cloud or Cloud(np.empty((room, points.shape[1])), np.empty(room), np.empty(room, np.uint64))
+        cloud = cloud or WeightedEvents(np.empty((room, points.shape[1])), np.empty(room), np.empty(room, np.uint64))
         rows = slice(end, end := end + len(points))
         cloud.points[rows], cloud.keys[rows] = points, part["keys"]
         cloud.weights[rows] = weights / weights.sum() if equal else weights
@@ -68,10 +68,12 @@ def pooled(parts: Iterable[Bundle], room: int, equal: bool) -> Pool:
     np.ldexp(weights, -np.frexp(weights.max())[1], out=weights)
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
     corners = np.concatenate(boxes)
-    return Pool(Cloud(cloud.points[:end], weights, cloud.keys[:end]), owners, corners.min(0), corners.max(0))
+    return PooledEvents(
+        WeightedEvents(cloud.points[:end], weights, cloud.keys[:end]), owners, corners.min(0), corners.max(0)
+    )
 
 
-def alone(cloud: Cloud, bins: int, seed: int) -> Pool:
+def alone(cloud: WeightedEvents, bins: int, seed: int) -> PooledEvents:
     """Return the pool of one sample."""
     part = contribution(cloud, quota([len(cloud.weights)], cloud.points.shape[1], bins), seed)
     return pooled([part], len(part["weights"]), equal=False)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
 from cytodist.bundle import Bundle
-from cytodist.jit import at, kernel, lean_kernel, vector_kernel
-from cytodist.summaries.statistics import TIE, quantile
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, kernel, lean_kernel, vector_kernel
+from cytodist.numeric.statistics import TIE, quantile
 
 
 class Splits(NamedTuple):

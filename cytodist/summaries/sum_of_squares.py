@@ -1,13 +1,13 @@
 """Sum-of-squares bins: the widest bin is always split next, at its mean."""
 
-from cytodist.arrays import Ints
 from cytodist.bundle import Bundle
+from cytodist.numeric.arrays import Ints
 from cytodist.specs.summaries import SumOfSquares
-from cytodist.summaries.pool import Pool
+from cytodist.summaries.pool import PooledEvents
 from cytodist.summaries.splits import assign, grow
 
 __all__ = ["assign", "partition"]
 
 
-def partition(spec: SumOfSquares, pool: Pool) -> tuple[Bundle, Ints]:
+def partition(spec: SumOfSquares, pool: PooledEvents) -> tuple[Bundle, Ints]:
     return grow(pool.cloud.points, pool.cloud.weights, spec.bins, by_level=False)

@@ -5,19 +5,19 @@ scikit-learn grows the same tree, but has no cost for each channel, which bumpin
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints, Mask
 from cytodist.bundle import Bundle
 from cytodist.errors import MeasureError
-from cytodist.jit import at, kernel
-from cytodist.notices import quoted
+from cytodist.numeric.arrays import Floats, Ints, Mask
+from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.statistics import TIE
 from cytodist.specs.summaries import Supervised, Tree
-from cytodist.summaries.pool import Pool
+from cytodist.summaries.pool import PooledEvents
 from cytodist.summaries.splits import Splits, assign, leaves
-from cytodist.summaries.statistics import TIE
+from cytodist.text.messages import quoted
 
 __all__ = ["assign", "partition"]
 
-MOST_DEPTH = 30
+MAX_DEPTH = 30
 
 
 @kernel
@@ -74,7 +74,7 @@ def _grow(
     A node whose whole sum of squares is below the price of a cut could never survive pruning, so it stays a leaf.
     """
     d, n = values.shape
-    room = 2 * MOST_DEPTH * int(1 / complexity + 1) + 1
+    room = 2 * MAX_DEPTH * int(1 / complexity + 1) + 1
     splits, profit, spans = leaves(room), np.zeros(room), np.zeros((room, 3), np.int64)
     is_above, spare_values, spare_rows = np.empty(n, np.bool_), np.empty(n), np.empty(n, np.int32)
     price = complexity * _spread(order[0], weights, targets)[2]
@@ -83,7 +83,7 @@ def _grow(
         start, stop, depth = spans[node]
         mass, mean, squares = _spread(order[0, start:stop], weights, targets)
         best, channel, below = 0.0, 0, 0
-        for c in range(d if squares > price > 0 and depth < MOST_DEPTH else 0):
+        for c in range(d if squares > price > 0 and depth < MAX_DEPTH else 0):
             gain, place = _best_cut(values[c, start:stop], order[c, start:stop], weights, targets, mass, mean)
             if gain / costs[c] > best / costs[channel] * (1 + TIE):
                 best, channel, below = gain, c, place
@@ -135,7 +135,7 @@ def unsuited(spec: Supervised) -> MeasureError:
     )
 
 
-def partition(spec: Tree, pool: Pool) -> tuple[Bundle, Ints]:
+def partition(spec: Tree, pool: PooledEvents) -> tuple[Bundle, Ints]:
     points, weights, _ = pool.cloud
     rule = regression_tree(points, weights, pool.outcomes[pool.owners], np.ones(points.shape[1]), spec.complexity)
     if len(rule["cut"]) == 1:

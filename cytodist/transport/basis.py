@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
-from cytodist.jit import at, inline, kernel, lean_kernel, wide
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, inline, kernel, lean_kernel, wide
 
 
 class Tree(NamedTuple):

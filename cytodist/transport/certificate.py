@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
-from cytodist.jit import at, kernel, vector_kernel
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, kernel, vector_kernel
 
 TOLERANCE = 5e-10
 """The widest gap accepted, relative to the answer."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cytodist.arrays import Floats
-from cytodist.jit import at, kernel
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.jit import at, kernel
 
 
 @kernel

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.errors import SolverError
-from cytodist.ground import ground_distances
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.minkowski import ground_distances
 from cytodist.transport.certificate import Plan, row_minima
 from cytodist.transport.simplex import simplex
 

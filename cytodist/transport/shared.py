@@ -6,8 +6,8 @@ leaves about a quarter of the arcs.
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
-from cytodist.jit import at, kernel
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, kernel
 from cytodist.transport.certificate import TOLERANCE, arc_costs, cost_and_gap
 from cytodist.transport.simplex import simplex
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from cytodist.arrays import Floats, Ints, Singles
-from cytodist.jit import at, inline, kernel, lean_kernel, vector_kernel, wide
+from cytodist.numeric.arrays import Floats, Ints, Singles
+from cytodist.numeric.jit import at, inline, kernel, lean_kernel, vector_kernel, wide
 
 FLOOR, CEILING = np.float32(1e-10), np.float32(1e9)
 """Entries are held between these before they are squared: subnormal numbers are slow."""
 BAR = np.float32(0.5)
 """An arc matters while it carries this much of what an independent coupling would give it."""
-MOST_LEVELS = 12
+MAX_LEVELS = 12
 GRADES = 256
 
 
@@ -219,7 +219,7 @@ def shortlist(costs: Floats, supply: Floats, demand: Floats) -> tuple[Ints, Ints
     sweeps = 4 if n + m <= 384 else 5
     sparse_enough = max(6 * (n + m), n * m // 32)
     level, count = 0, n * m + sparse_enough + 1
-    while count > sparse_enough and level < MOST_LEVELS:
+    while count > sparse_enough and level < MAX_LEVELS:
         _balance_dense(gibbs, scaling, sweeps)
         rows, columns = _take_scales(scaling, temperature)
         count = _cool_dense(gibbs, rows, columns)
@@ -227,7 +227,7 @@ def shortlist(costs: Floats, supply: Floats, demand: Floats) -> tuple[Ints, Ints
     arcs = _sparse(gibbs, m, min(count, sparse_enough))
     short_enough = False
     while not short_enough:  # The last level drops nothing: it only sharpens the order.
-        short_enough = len(arcs.weights) <= 4 * (n + m) or level >= MOST_LEVELS
+        short_enough = len(arcs.weights) <= 4 * (n + m) or level >= MAX_LEVELS
         _balance_sparse(arcs, scaling, 2 * sweeps - 2)
         rows, columns = _take_scales(scaling, temperature)
         arcs = _cool_sparse(arcs, rows, columns, np.float32(0) if short_enough else BAR)

@@ -6,8 +6,8 @@ matrix adds each source's best arc, until a pass finds nothing.
 
 import numpy as np
 
-from cytodist.arrays import Floats, Ints
-from cytodist.jit import at, inline, kernel, lean_kernel, wide
+from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.jit import at, inline, kernel, lean_kernel, wide
 from cytodist.transport.basis import Tree, first_tree, leaves_first, reprice
 from cytodist.transport.certificate import Plan, row_minima
 from cytodist.transport.shortlist import shortlist
@@ -15,7 +15,7 @@ from cytodist.transport.shortlist import shortlist
 ROUNDING = 2.0**-46
 """A gain below this share of the largest price is taken for rounding."""
 BLOCK = 32
-MOST_PASSES = 2000
+MAX_PASSES = 2000
 """A solve that is stopped here fails its certificate."""
 
 
@@ -149,7 +149,7 @@ def _optimise(tree: Tree, costs: Floats, first_sources: Ints, first_sinks: Ints)
         listed[k] = costs[at(first_sources[k]), at(first_sinks[k])]
     slack = ROUNDING * reprice(tree, costs)
     minima, moved = np.empty(0), np.empty(n + m, np.int32)
-    for _ in range(MOST_PASSES):
+    for _ in range(MAX_PASSES):
         _pivot_on_list(tree, sources[:count], sinks[:count], listed[:count], slack, moved)
         slack = ROUNDING * reprice(tree, costs)
         minima = row_minima(costs, tree.price[n:])

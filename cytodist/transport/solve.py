@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Floats, sums_by
 from cytodist.errors import LimitError, SolverError
-from cytodist.ground import ground_distances, step_lengths
-from cytodist.limits import MOST_COST_CELLS, MOST_EMD_POINTS
+from cytodist.limits import MAX_COST_CELLS, MAX_EMD_POINTS
+from cytodist.numeric.arrays import Floats, sums_by
+from cytodist.numeric.minkowski import ground_distances, step_lengths
 from cytodist.transport.certificate import MASS_ROUNDING, TOLERANCE, Plan, arc_costs, cost_and_gap
 from cytodist.transport.reference import hungarian_or_pot, lazy_pot, pot
 from cytodist.transport.shared import cancel
@@ -69,10 +69,10 @@ def transport(costs: Floats, supply: Floats, demand: Floats, solver: Solver = "t
 
 def check_size(n: int, m: int, p: float) -> None:
     """Refuse a problem between `n` and `m` points that cannot be solved in bounded memory and time."""
-    if n * m > MOST_COST_CELLS and (max(n, m) > MOST_EMD_POINTS or p not in (1, 2)):
+    if n * m > MAX_COST_CELLS and (max(n, m) > MAX_EMD_POINTS or p not in (1, 2)):
         raise LimitError(
-            f"An exact EMD between {n:,} and {m:,} points is past the limit of {MOST_COST_CELLS:,} pairs of points "
-            f"({MOST_EMD_POINTS:,} points a side with ground_p 1 or 2). Use bins, or a smaller summary.count."
+            f"An exact EMD between {n:,} and {m:,} points is past the limit of {MAX_COST_CELLS:,} pairs of points "
+            f"({MAX_EMD_POINTS:,} points a side with ground_p 1 or 2). Use bins, or a smaller summary.count."
         )
 
 
@@ -87,7 +87,7 @@ class Moves(NamedTuple):
 
 def _between(a: Floats, b: Floats, supply: Floats, demand: Floats, p: float, solver: Solver) -> Moves:
     check_size(len(a), len(b), p)
-    if len(a) * len(b) <= MOST_COST_CELLS:
+    if len(a) * len(b) <= MAX_COST_CELLS:
         cost, plan = transport(ground_distances(a, b, p), supply, demand, solver)
     else:
         plan = lazy_pot(a, b, supply, demand, p)

@@ -7,7 +7,7 @@ import re
 from starlette.requests import Request
 
 from cytodist.errors import AuthenticationError, ForbiddenError
-from cytodist.store.keys import Keys
+from cytodist_worker.store.keys import Keys
 
 DOCS_ASSETS = "/static-offline-docs"
 OPEN_PATHS = ("/healthz", "/readyz", "/docs", "/openapi.json")

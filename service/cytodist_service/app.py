@@ -10,20 +10,20 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from cytodist import __version__
-from cytodist.jobs.local import cores
-from cytodist.store.keys import Keys
-from cytodist_service import access, chores, problems
+from cytodist.pipeline.local import cores
+from cytodist_service import access, background, problems
 from cytodist_service.gateway import Gateway
 from cytodist_service.parsers import Parsers
 from cytodist_service.routes import computing, gates, health, jobs, references, samples, sheets
 from cytodist_worker.backend import Backend
+from cytodist_worker.store.keys import Keys
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     backend: Backend = app.state.backend
     # One more than the cores, so that a small table need not wait while large ones take them all.
-    with Parsers(cores() + 1, backend.settings) as app.state.parsers, chores.running(backend):
+    with Parsers(cores() + 1, backend.settings) as app.state.parsers, background.running(backend):
         yield
 
 

@@ -15,11 +15,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cytodist.errors import InputError, TooLargeError
-from cytodist.limits import MOST_JSON_BYTES, Limits
-from cytodist.readers.text import decode
+from cytodist.io.text import decode
+from cytodist.limits import MAX_JSON_BYTES, Limits
 from cytodist.specs.base import json_object
-from cytodist.store.files import new_id, now
-from cytodist.store.intake import Upload
+from cytodist_worker.store.files import new_id, now
+from cytodist_worker.store.intake import Upload
 
 FLUSH_BYTES = 4 * 2**20
 FILE_BODY: dict[str, Any] = {"type": "string", "format": "binary"}
@@ -49,7 +49,7 @@ class JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_json(request: Request) -> Response:
-            request._body = b"".join([chunk async for chunk in _chunks(request, at_most(MOST_JSON_BYTES))])
+            request._body = b"".join([chunk async for chunk in _chunks(request, at_most(MAX_JSON_BYTES))])
             request._json = json_object(request._body or b"{}", "The body")
             headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]

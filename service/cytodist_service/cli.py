@@ -103,8 +103,8 @@ def example(folder: Annotated[Path, Argument(file_okay=False)]) -> None:
 
 
 def _keys(data_dir: Path | None) -> Any:
-    from cytodist.store.directory import DataDirectory
-    from cytodist.store.keys import Keys
+    from cytodist_worker.store.directory import DataDirectory
+    from cytodist_worker.store.keys import Keys
 
     return Keys(DataDirectory(_settings(data_dir=data_dir).data_dir))
 

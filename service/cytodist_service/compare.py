@@ -9,17 +9,17 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from cytodist.analysis import report
+from cytodist import report
 from cytodist.bundle import to_json
 from cytodist.errors import CytodistError, InputError
-from cytodist.jobs.local import cores
+from cytodist.io.files import match_key, reading
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.notices import listed
-from cytodist.readers.files import match_key, reading
+from cytodist.pipeline.local import cores
 from cytodist.results import Result
 from cytodist.specs.base import json_object, parse
 from cytodist.specs.jobs import DistancesSpec
 from cytodist.specs.pairing import default_measures
+from cytodist.text.messages import listed
 from cytodist_service.engines import Engine, Entry
 
 INSTRUMENT_FILES = (".fcs", ".lmd", ".mqd")
@@ -60,8 +60,8 @@ def _panel_in(paths: Sequence[Path]) -> Path | None:
 
 
 def _with_panel(fields: dict[str, Any], panel: Path) -> dict[str, Any]:
-    from cytodist.readers.panel import panel_text, read_panel
-    from cytodist.readers.table import read_table
+    from cytodist.io.panel import panel_text, read_panel
+    from cytodist.io.table import read_table
 
     with reading(str(panel)):
         text = panel_text(read_panel(read_table(panel.read_bytes(), DEFAULT_LIMITS)))
@@ -70,7 +70,7 @@ def _with_panel(fields: dict[str, Any], panel: Path) -> dict[str, Any]:
 
 
 def _apply_sheet(sheet: Path, entries: Sequence[Entry], engine: Engine) -> None:
-    from cytodist.readers.sheet import match_rows, read_sheet
+    from cytodist.io.sheet import match_rows, read_sheet
 
     known: dict[str, dict[str, str]] = defaultdict(dict)
     for place, entry in enumerate(entries):

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Depends, Header, Request
 from pydantic import Field
 
 from cytodist.specs.base import Spec
-from cytodist.store.index import Listed, cursor_of
-from cytodist.store.project import Project
 from cytodist_service.bodies import JsonRoute
 from cytodist_service.parsers import Parsers
 from cytodist_service.problems import declared
 from cytodist_worker.backend import Backend
+from cytodist_worker.store.index import Listed, cursor_of
+from cytodist_worker.store.project import Project
 
-MOST_WAIT_SECONDS = 3600
+MAX_WAIT_SECONDS = 3600
 R = TypeVar("R", bound=Listed)
 
 
@@ -44,7 +44,7 @@ async def _wait(
     prefer: Annotated[str, Header(description="wait=SECONDS holds the reply until the job ends")] = "",
 ) -> float | None:
     asked = re.search(r'\bwait\s*=\s*"?([0-9]{1,9}(\.[0-9]+)?)', prefer, re.IGNORECASE)
-    return min(float(asked[1]), MOST_WAIT_SECONDS) if asked else None
+    return min(float(asked[1]), MAX_WAIT_SECONDS) if asked else None
 
 
 TheBackend = Annotated[Backend, Depends(_backend)]

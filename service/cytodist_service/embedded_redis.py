@@ -11,9 +11,9 @@ from pathlib import Path
 from redis import RedisError
 
 from cytodist.errors import CytodistError
-from cytodist.store.connection import connect
 from cytodist_service.children import Children
 from cytodist_worker.settings import Settings
+from cytodist_worker.store.connection import connect
 
 
 def server_program() -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cytodist.readers.files import read
+from cytodist.io.files import read
 from cytodist.results import Result
 from cytodist.sample import Metadata
 
@@ -25,7 +25,7 @@ class Engine:
     diversity: Callable[..., Result]
 
     def __init__(self) -> None:
-        from cytodist import compute
+        from cytodist import api as compute
 
         self.distances, self.diversity = compute.distances, compute.diversity
 

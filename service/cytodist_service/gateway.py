@@ -8,10 +8,10 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cytodist.store.files import new_id
-from cytodist.store.keys import Keys
 from cytodist_service import access, problems
 from cytodist_worker import logs
+from cytodist_worker.store.files import new_id
+from cytodist_worker.store.keys import Keys
 
 METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
 

@@ -19,7 +19,7 @@ from typing import ParamSpec, Self, TypeVar
 import numpy as np
 
 from cytodist.errors import CytodistError, ReadError
-from cytodist.readers.files import from_array, reading
+from cytodist.io.files import from_array, reading
 from cytodist_worker import logs
 from cytodist_worker.settings import Settings
 
@@ -47,8 +47,8 @@ def _set_up_process(log_level: str) -> None:
 
 def _load_readers() -> None:
     """Import the readers and load their kernels, so that the first upload does not wait for either."""
-    for module in ("readers.event_table", "readers.sheet", "store.intake"):
-        import_module(f"cytodist.{module}")
+    for module in ("cytodist.io.event_table", "cytodist.io.sheet", "cytodist_worker.store.intake"):
+        import_module(module)
     from_array(np.zeros((1, 1)))
 
 

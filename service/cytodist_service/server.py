@@ -8,8 +8,7 @@ import sys
 import uvicorn
 
 from cytodist.errors import CytodistError
-from cytodist.jobs.local import cores
-from cytodist.store.keys import Keys
+from cytodist.pipeline.local import cores
 from cytodist.warmup import is_compiled, warm_up
 from cytodist_service.access import is_loopback
 from cytodist_service.app import create_app
@@ -19,6 +18,7 @@ from cytodist_service.upgrading import ensure_upgraded
 from cytodist_worker import logs
 from cytodist_worker.backend import Backend
 from cytodist_worker.settings import Settings
+from cytodist_worker.store.keys import Keys
 
 GRACE_SECONDS = 4
 

@@ -1,10 +1,10 @@
 """Upgrade a data directory of an earlier format, before an API or a worker starts on it."""
 
-from cytodist.store.intake import Labelling, stage
-from cytodist.store.upgrade import upgrade_samples
 from cytodist_service.parsers import Parsers
 from cytodist_worker import logs
 from cytodist_worker.backend import Backend
+from cytodist_worker.store.intake import Labelling, stage
+from cytodist_worker.store.upgrade import upgrade_samples
 
 UPLOADS_PER_LOG_LINE = 100
 

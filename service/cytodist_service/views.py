@@ -5,16 +5,16 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from cytodist.analysis.library import Frozen
-from cytodist.notices import Notice
+from cytodist.analysis.library import FrozenRecipe
 from cytodist.prepare.gate_files import Format
 from cytodist.sample import Kind, Metadata
-from cytodist.store.gates import GateRecord
-from cytodist.store.jobs import JobRecord
-from cytodist.store.project import Project
-from cytodist.store.references import ReferenceRecord
-from cytodist.store.samples import SampleRecord
+from cytodist.text.messages import Notice
 from cytodist_service.problems import Problem
+from cytodist_worker.store.gates import GateRecord
+from cytodist_worker.store.jobs import JobRecord
+from cytodist_worker.store.project import Project
+from cytodist_worker.store.references import ReferenceRecord
+from cytodist_worker.store.samples import SampleRecord
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -76,7 +76,7 @@ class Reference(BaseModel):
     created: datetime
     samples: list[str]
     subject: str | None = Field(description="The metadata key of the donor")
-    frozen: Frozen
+    frozen: FrozenRecipe
 
     @classmethod
     def of(cls, record: ReferenceRecord) -> Self:

@@ -8,9 +8,9 @@ from itertools import chain, islice
 from fastapi import Request
 from starlette.responses import Response, StreamingResponse
 
-from cytodist.store.jobs import JobRecord
-from cytodist.store.project import Project
 from cytodist_service.views import Job
+from cytodist_worker.store.jobs import JobRecord
+from cytodist_worker.store.project import Project
 
 JSON = "application/json"
 

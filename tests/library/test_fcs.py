@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import cytodist
 from cytodist.errors import InputError, LimitError, ReadError
 from cytodist.limits import DEFAULT_LIMITS, Limits
-from cytodist.store.intake import Labelling, Upload, stage
+from cytodist_worker.store.intake import Labelling, Upload, stage
 from tests.samples import floats, raw_fcs, read_bytes
 
 INTEGERS = {"$DATATYPE": "I", "$P1B": 16}

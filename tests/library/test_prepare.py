@@ -6,8 +6,8 @@ import cytodist
 from cytodist import from_array
 from cytodist.errors import PreparationError
 from cytodist.example import fcs_bytes
+from cytodist.io.kinds import Column, kinds_of
 from cytodist.prepare import transforms
-from cytodist.readers.kinds import Column, kinds_of
 from cytodist.specs.prepare import Arcsinh
 from tests.samples import ALL_EVENTS, AS_IS, as_fcs, codes, cohort, floats, means, raw_fcs, read_bytes
 

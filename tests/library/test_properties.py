@@ -87,7 +87,7 @@ class TestEveryMeasure:
 def test_a_fit_on_a_draw_counts_every_event_and_ignores_all_order(monkeypatch, rng):
     arrays = list(cohort(0, 4, 3000, 3))
     whole = matrix(arrays, {"type": "sum_of_squares"}, EMD)
-    monkeypatch.setattr(pool, "MOST_EVENTS", 6000)
+    monkeypatch.setattr(pool, "MAX_EVENTS", 6000)
     drawn = matrix(arrays, {"type": "sum_of_squares"}, EMD)
     assert not same(drawn, whole) and drawn == pytest.approx(whole, rel=0.1)
     assert same(drawn, matrix([rng.permutation(a) for a in arrays[::-1]], {"type": "sum_of_squares"}, EMD)[::-1, ::-1])

@@ -9,7 +9,7 @@ import pytest
 
 import cytodist
 from cytodist.errors import PreparationError, ReadError
-from cytodist.readers.spillover import read_spillover
+from cytodist.io.spillover import read_spillover
 from tests.samples import codes, means, read_bytes
 
 

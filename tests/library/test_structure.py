@@ -9,13 +9,14 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 LAYERS = [
-    "cytodist.specs", "cytodist.transport", "cytodist.readers", "cytodist.prepare", "cytodist.summaries",
-    "cytodist.metrics", "cytodist.measures", "cytodist.analysis", "cytodist.jobs", "cytodist.store",
+    "cytodist.specs", "cytodist.transport", "cytodist.io", "cytodist.prepare", "cytodist.summaries",
+    "cytodist.metrics", "cytodist.measures", "cytodist.analysis", "cytodist.pipeline",
     "cytodist_worker", "cytodist_service",
 ]  # fmt: skip
 EVERY_KERNEL_IS_WARM = """
 import gc, numba, numpy as np, cytodist
-from cytodist import bundle, session, warmup
+from cytodist import bundle, warmup
+from cytodist.pipeline import in_memory as session
 from tests.library.test_properties import MEASURES, matrix
 from tests.samples import cohort
 
@@ -46,7 +47,7 @@ def test_imports_run_one_way(place):
         for node in ast.walk(ast.parse(path.read_text())):
             names = [f"{node.module}.{alias.name}" for alias in node.names] if isinstance(node, ast.ImportFrom) else []
             assert not any(name.startswith(tuple(LAYERS[place + 1 :])) for name in names), path
-            assert place >= LAYERS.index("cytodist.store") or not any(name.startswith("redis") for name in names), path
+            assert place >= LAYERS.index("cytodist_worker") or not any(name.startswith("redis") for name in names), path
 
 
 def test_no_job_waits_for_the_compiler_after_the_warm_up():

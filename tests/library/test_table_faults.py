@@ -12,10 +12,10 @@ import xlsxwriter
 
 import cytodist
 from cytodist.errors import LimitError, ReadError
+from cytodist.io import delimited, grid, json_sample
+from cytodist.io.sheet import read_sheet
+from cytodist.io.spillover import read_spillover
 from cytodist.limits import DEFAULT_LIMITS, Limits
-from cytodist.readers import delimited, grid, json_sample
-from cytodist.readers.sheet import read_sheet
-from cytodist.readers.spillover import read_spillover
 from tests.library.test_tables import CLEAN, SAVED, sheet, workbook
 from tests.samples import floats, raw_fcs, read_bytes
 

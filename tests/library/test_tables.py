@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cytodist.errors import InputError, ReadError
+from cytodist.io.files import match_key
+from cytodist.io.sheet import match_rows, read_sheet
+from cytodist.io.spillover import read_spillover
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.readers.files import match_key
-from cytodist.readers.sheet import match_rows, read_sheet
-from cytodist.readers.spillover import read_spillover
 from tests.samples import read_bytes
 
 NAMES, ROWS = ["CD3", "TCRß"], [[1234.5, -0.25], [2.125, 30.0], [0.1 + 0.2, 1e-5]]

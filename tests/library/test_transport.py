@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 
 import cytodist
 from cytodist.errors import InputError, LimitError, SolverError
-from cytodist.ground import ground_distances
+from cytodist.numeric.minkowski import ground_distances
 from cytodist.transport import solve
 from cytodist.transport.certificate import arc_costs, cost_and_gap
 from cytodist.transport.shared import solve_pairs
@@ -138,7 +138,7 @@ def test_an_unproven_solve_goes_to_pot_and_then_fails(rng, monkeypatch):
 def test_the_lazy_solver_takes_what_would_not_fit(rng, monkeypatch, p):
     a, b = rng.normal(size=(300, 3)), rng.normal(size=(200, 3))
     stored = cytodist.emd(a, b, ground_p=p)
-    monkeypatch.setattr(solve, "MOST_COST_CELLS", 100)
+    monkeypatch.setattr(solve, "MAX_COST_CELLS", 100)
     assert cytodist.emd(a, b, ground_p=p) == pytest.approx(stored, rel=1e-9)
 
 

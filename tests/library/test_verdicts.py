@@ -51,7 +51,7 @@ def test_two_kinds_of_like_members_are_not_taken_for_two_donors(rng):
 
 
 def test_a_large_library_sets_its_limit_on_some_members_whatever_their_order(monkeypatch):
-    monkeypatch.setattr(spacing, "MOST_LIMIT_SETTERS", 20)
+    monkeypatch.setattr(spacing, "MAX_LIMIT_SETTERS", 20)
     members = [from_array(values, name=str(k)) for k, values in enumerate(cohort(3, 50, 150, 3))]
     start = cytodist.build_reference(members[:5], **BINS)
     at_once = cytodist.extend_reference(start, members[5:])

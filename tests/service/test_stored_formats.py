@@ -11,9 +11,9 @@ import pytest
 from cytodist import bundle
 from cytodist.errors import ServiceError
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.store.directory import DataDirectory
-from cytodist.store.intake import Labelling, stage
-from cytodist.store.upgrade import upgrade_samples
+from cytodist_worker.store.directory import DataDirectory
+from cytodist_worker.store.intake import Labelling, stage
+from cytodist_worker.store.upgrade import upgrade_samples
 from tests.samples import codes, upload
 from tests.stack import CYTODIST
 

@@ -4,12 +4,12 @@ from rq import Queue
 from rq.serializers import JSONSerializer
 
 from cytodist.errors import InputError
-from cytodist.store.cache import CacheServer
-from cytodist.store.connection import connect
-from cytodist.store.directory import DataDirectory
-from cytodist.store.ledger import Roll
-from cytodist.store.project import Project
 from cytodist_worker.settings import Settings
+from cytodist_worker.store.cache import CacheServer
+from cytodist_worker.store.claims import Roll
+from cytodist_worker.store.connection import connect
+from cytodist_worker.store.directory import DataDirectory
+from cytodist_worker.store.project import Project
 
 
 class Backend:

@@ -5,10 +5,10 @@ Every API process and every idle worker calls this often. One of them does it ea
 
 import logging
 
-from cytodist.store import changes, lifecycle
 from cytodist_worker.backend import Backend
 from cytodist_worker.logs import event
-from cytodist_worker.staffing import staff
+from cytodist_worker.queueing import staff
+from cytodist_worker.store import changes, lifecycle
 
 ABANDONED_SECONDS = 3600
 

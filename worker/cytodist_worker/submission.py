@@ -4,24 +4,25 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from cytodist import __version__, jobs
+from cytodist import __version__
+from cytodist import pipeline as jobs
 from cytodist.bundle import Bundle
 from cytodist.errors import BusyError, CytodistError, InputError, NotFoundError
-from cytodist.jobs import local
-from cytodist.jobs.model import VERSION, Brief
+from cytodist.pipeline import local
+from cytodist.pipeline.model import VERSION, Brief
 from cytodist.prepare.gates import gate_files_of
 from cytodist.specs.base import digest
 from cytodist.specs.jobs import DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec, JobSpec
-from cytodist.store import lifecycle
-from cytodist.store.catalog import ProjectCatalog
-from cytodist.store.context import InlineContext
-from cytodist.store.files import new_id, now
-from cytodist.store.jobs import JobRecord
-from cytodist.store.project import Project
-from cytodist.store.requests import check_retry, hash_of_release_0_1, request_hash
 from cytodist_worker.backend import Backend
 from cytodist_worker.logs import event
-from cytodist_worker.staffing import staff
+from cytodist_worker.queueing import staff
+from cytodist_worker.store import lifecycle
+from cytodist_worker.store.catalog import ProjectCatalog
+from cytodist_worker.store.context import InlineContext
+from cytodist_worker.store.files import new_id, now
+from cytodist_worker.store.jobs import JobRecord
+from cytodist_worker.store.project import Project
+from cytodist_worker.store.requests import check_retry, hash_of_release_0_1, request_hash
 from cytodist_worker.webhooks import check_callback
 
 REPEATABLE = DistancesSpec | DiversitySpec | EvaluationSpec | ExplanationSpec

@@ -10,14 +10,14 @@ import orjson
 from standardwebhooks import Webhook
 
 from cytodist.errors import InputError, NotFoundError
-from cytodist.store.directory import DataDirectory, checked_project
-from cytodist.store.files import make_folder, now
-from cytodist.store.jobs import JobRecord
-from cytodist.store.lifecycle import OwedWebhook
-from cytodist.store.project import Project
 from cytodist_worker.backend import Backend
 from cytodist_worker.logs import event
 from cytodist_worker.settings import Settings
+from cytodist_worker.store.directory import DataDirectory, checked_project
+from cytodist_worker.store.files import make_folder, now
+from cytodist_worker.store.jobs import JobRecord
+from cytodist_worker.store.lifecycle import OwedWebhook
+from cytodist_worker.store.project import Project
 
 RETRY_SECONDS = (1, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)
 TIMEOUT_SECONDS = 10

@@ -21,8 +21,8 @@ from cytodist.warmup import warm_up
 from cytodist_worker import logs
 from cytodist_worker.backend import Backend
 from cytodist_worker.reconciler import reconcile
+from cytodist_worker.runner import post
 from cytodist_worker.settings import Settings
-from cytodist_worker.shift import post
 
 PR_SET_PDEATHSIG = 1
 

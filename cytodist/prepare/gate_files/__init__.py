@@ -10,10 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from cytodist.arrays import Array, Mask
 from cytodist.errors import PreparationError, ReadError
-from cytodist.names import name_key
-from cytodist.notices import quoted
+from cytodist.numeric.arrays import Array, Mask
 from cytodist.prepare.gate_files.binding import Binding, find_sample, is_counted_file
 from cytodist.prepare.gate_files.elements import read_xml
 from cytodist.prepare.gate_files.flowjo import read_workspace
@@ -21,6 +19,8 @@ from cytodist.prepare.gate_files.gating_ml import ROOT_NAME, read_gating_ml
 from cytodist.prepare.gate_files.membership import BoundPopulation
 from cytodist.prepare.gate_files.model import GateTree
 from cytodist.sample import Header
+from cytodist.text.messages import quoted
+from cytodist.text.names import name_key
 
 __all__ = ["Binding", "Format", "GateFile", "bind", "members", "open_gate_file"]
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.arrays import Array, Floats, Ints
 from cytodist.errors import PreparationError
-from cytodist.names import is_compensated, name_key
-from cytodist.notices import quoted
+from cytodist.io.files import match_key
+from cytodist.numeric.arrays import Array, Floats, Ints
 from cytodist.prepare.gate_files.flowjo import flowjo_name
 from cytodist.prepare.gate_files.model import Axis, Compensation, GateTree
-from cytodist.readers.files import match_key
 from cytodist.sample import Header, Spillover
 from cytodist.specs.base import Spec
+from cytodist.text.messages import quoted
+from cytodist.text.names import is_compensated, name_key
 
 
 class Binding(Spec):

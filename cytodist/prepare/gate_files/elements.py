@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, p
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.errors import PreparationError, ReadError
+from cytodist.numeric.arrays import Floats
 from cytodist.prepare.gate_files.model import Boolean, Gate, Operand, Rule, Unusable
 from cytodist.prepare.gate_files.scales import FLOWKIT_TRANSFORMS
 

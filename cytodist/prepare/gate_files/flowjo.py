@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.errors import PreparationError, ReadError
-from cytodist.names import name_key
+from cytodist.io.files import match_key
+from cytodist.numeric.arrays import Floats
 from cytodist.prepare.gate_files import elements
 from cytodist.prepare.gate_files.elements import attribute, child, flag, number
 from cytodist.prepare.gate_files.model import (
@@ -27,7 +27,7 @@ from cytodist.prepare.gate_files.model import (
     Rule,
 )
 from cytodist.prepare.gate_files.scales import MAX_MAGNITUDE, Scale
-from cytodist.readers.files import match_key
+from cytodist.text.names import name_key
 
 BOOLEAN_NODES = {"AndNode": "and", "OrNode": "or", "NotNode": "not"}
 DISPLAY_BINS = 256

@@ -6,8 +6,8 @@ from typing import assert_never
 
 import numpy as np
 
-from cytodist.arrays import Array, Floats, Ints, Mask
 from cytodist.errors import PreparationError
+from cytodist.numeric.arrays import Array, Floats, Ints, Mask
 from cytodist.prepare.gate_files.binding import Binding, Channels, WeightedSum
 from cytodist.prepare.gate_files.model import Axis, Boolean, GateTree, Ratio, Region, Unusable
 

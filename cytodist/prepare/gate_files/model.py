@@ -12,8 +12,8 @@ from typing import Literal, Self
 import numpy as np
 from flowutils.gating import points_in_ellipsoid, points_in_polygon
 
-from cytodist.arrays import Floats, Mask
 from cytodist.errors import PreparationError
+from cytodist.numeric.arrays import Floats, Mask
 from cytodist.prepare.gate_files.scales import Scale
 
 MAX_DEPTH = 100

@@ -7,8 +7,8 @@ from typing import Protocol
 
 import numpy as np
 
-from cytodist.arrays import Floats
 from cytodist.errors import PreparationError, ReadError
+from cytodist.numeric.arrays import Floats
 
 FLOWKIT_TRANSFORMS = {
     "flin": ("LinearTransform", ("T", "A")),

@@ -7,10 +7,10 @@ from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from cytodist.specs import jobs
-from cytodist.store.catalog import ProjectCatalog
 from cytodist_service.dependencies import IdempotencyKey, OwnProject, TheBackend, TheParsers, Wait, router
 from cytodist_service.views import Job
 from cytodist_service.waiting import awaited, job_response
+from cytodist_worker.store.catalog import ProjectCatalog
 from cytodist_worker.submission import submit
 
 routes = router("computing")

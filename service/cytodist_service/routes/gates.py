@@ -6,12 +6,12 @@ from fastapi import Query, Request
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from cytodist.limits import MOST_SIDE_FILE_BYTES
-from cytodist.store import changes
-from cytodist.store.gates import read_gates
+from cytodist.limits import MAX_SIDE_FILE_BYTES
 from cytodist_service.bodies import file_body, one_file
 from cytodist_service.dependencies import OwnProject, Paging, TheParsers, router
 from cytodist_service.views import GateFile
+from cytodist_worker.store import changes
+from cytodist_worker.store.gates import read_gates
 
 routes = router("gates")
 
@@ -25,7 +25,7 @@ class GatePage(BaseModel):
 async def upload_gates(request: Request, project: OwnProject, parsers: TheParsers) -> GateFile:
     """Store a Gating-ML 2.0 file or a FlowJo 10 workspace, and list its populations."""
     with project.scratch.folder() as folder:
-        upload = await one_file(request, folder, project.limits, MOST_SIDE_FILE_BYTES)
+        upload = await one_file(request, folder, project.limits, MAX_SIDE_FILE_BYTES)
         record = await parsers.parse(upload.file_name or "the gate file", read_gates, upload)
         return GateFile.of(await run_in_threadpool(changes.add_gates, project, record, upload))
 

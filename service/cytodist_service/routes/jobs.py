@@ -15,14 +15,13 @@ from pydantic import BaseModel
 from redis import RedisError
 from starlette.concurrency import run_in_threadpool
 
-from cytodist import results
-from cytodist.analysis import report
+from cytodist import report, results
 from cytodist.errors import NotFoundError
 from cytodist.specs.base import Spec
-from cytodist.store import lifecycle
 from cytodist_service.dependencies import OwnProject, Paging, Wait, router
 from cytodist_service.views import Job, Result, Status
 from cytodist_service.waiting import JSON, awaited, chunked, job_response, watch
+from cytodist_worker.store import lifecycle
 
 routes = router("jobs")
 MEDIA_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "npy": "application/octet-stream"}

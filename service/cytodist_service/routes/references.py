@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel
 
-from cytodist.store import changes
 from cytodist_service.dependencies import OwnProject, Paging, router
 from cytodist_service.views import Reference
+from cytodist_worker.store import changes
 
 routes = router("references")
 

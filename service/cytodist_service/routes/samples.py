@@ -8,19 +8,19 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from cytodist.errors import InputError
-from cytodist.jobs.local import cores
+from cytodist.io.files import is_fcs
+from cytodist.io.json_sample import JsonSample
 from cytodist.metadata import as_text
-from cytodist.readers.files import is_fcs
-from cytodist.readers.json_sample import JsonSample
+from cytodist.pipeline.local import cores
 from cytodist.sample import Metadata
 from cytodist.specs.base import Name, Spec, json_object
-from cytodist.store import changes
-from cytodist.store.intake import Labelling, Upload, stage, upload_name
-from cytodist.store.requests import add_samples_once
-from cytodist.store.samples import Staged
 from cytodist_service.bodies import file_body, uploads
 from cytodist_service.dependencies import IdempotencyKey, OwnProject, Paging, TheParsers, router
 from cytodist_service.views import Sample
+from cytodist_worker.store import changes
+from cytodist_worker.store.intake import Labelling, Upload, stage, upload_name
+from cytodist_worker.store.requests import add_samples_once
+from cytodist_worker.store.samples import Staged
 
 routes = router("samples")
 

@@ -7,16 +7,16 @@ from fastapi import Query, Request
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from cytodist.limits import MOST_SIDE_FILE_BYTES
-from cytodist.readers.files import match_key
-from cytodist.readers.sheet import Row, UnmatchedRow, match_rows, read_sheet
+from cytodist.io.files import match_key
+from cytodist.io.sheet import Row, UnmatchedRow, match_rows, read_sheet
+from cytodist.limits import MAX_SIDE_FILE_BYTES
 from cytodist.specs.base import Spec
-from cytodist.store import changes
-from cytodist.store.project import Project
 from cytodist_service.bodies import file_body, one_file
 from cytodist_service.dependencies import OwnProject, TheParsers, router
+from cytodist_worker.store import changes
+from cytodist_worker.store.project import Project
 
-MOST_UNMATCHED = 1000
+MAX_UNMATCHED = 1000
 routes = router("samples")
 
 
@@ -33,7 +33,7 @@ class Named(BaseModel, from_attributes=True):
 class SheetReport(BaseModel):
     matched: list[Named]
     unmatched_rows: list[UnmatchedRow]
-    unmatched_samples: list[Named] = Field(description=f"The newest {MOST_UNMATCHED} that no row is about")
+    unmatched_samples: list[Named] = Field(description=f"The newest {MAX_UNMATCHED} that no row is about")
 
 
 def _apply(project: Project, rows: list[Row], query: SheetQuery) -> SheetReport:
@@ -50,7 +50,7 @@ def _apply(project: Project, rows: list[Row], query: SheetQuery) -> SheetReport:
     others = (record for record in index.find(scope, newest_first=True) if record.id not in metadata)
     found = {
         "matched": changes.patch_samples(project, metadata),
-        "unmatched_samples": list(islice(others, MOST_UNMATCHED)),
+        "unmatched_samples": list(islice(others, MAX_UNMATCHED)),
     }
     return SheetReport.model_validate(found | {"unmatched_rows": unmatched})
 
@@ -61,7 +61,7 @@ async def apply_sample_sheet(
 ) -> SheetReport:
     """Merge a table's columns into the metadata of the samples that its rows name."""
     with project.scratch.folder() as folder:
-        upload = await one_file(request, folder, project.limits, MOST_SIDE_FILE_BYTES)
+        upload = await one_file(request, folder, project.limits, MAX_SIDE_FILE_BYTES)
         name = upload.file_name or "the sample sheet"
         rows = await parsers.parse(name, read_sheet, upload.path, name, project.limits)
     return await run_in_threadpool(_apply, project, rows, query)

@@ -1,0 +1,88 @@
+"""Tell from their values the columns that no name gives away: counters, flags, cluster numbers and copies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cytodist.numeric.arrays import Array, Ints, Mask
+from cytodist.numeric.jit import kernel
+from cytodist.sample import Channel, Kind
+from cytodist.text.names import is_dye, metal, names_antigen, split_pulse
+
+MIN_EVENTS = 5
+MIN_COUNTED = 20
+MIN_DISTINCT = 32
+"""With fewer distinct values, two columns may rise together by chance."""
+
+
+def _is_named_as_measurement(channel: Channel) -> bool:
+    name = channel.name
+    has_label = channel.marker not in (None, name)
+    return has_label or bool(metal(name) or split_pulse(name)[1]) or names_antigen(name) or is_dye(name)
+
+
+def _counts_rows(channel: Channel, events: int) -> bool:
+    """Tell whether a column holds consecutive whole numbers, in any order."""
+    profile = channel.profile
+    is_centred = channel.mean is not None and abs(channel.mean - (profile.lowest + profile.highest) / 2) < 1e-6
+    return events >= MIN_COUNTED and profile.whole and profile.highest - profile.lowest + 1 == events and is_centred
+
+
+@kernel
+def _concordant_pairs(values: Array, columns: Ints) -> Mask:
+    """Mark the pairs of columns that never move in opposite ways from one event to the next.
+
+    Every copy passes this, whatever the order of the rows, and nearly every other pair fails it within a few rows.
+    """
+    found = np.zeros((len(columns), len(columns)), np.bool_)
+    for i, a in enumerate(columns):
+        for j, b in enumerate(columns[:i]):
+            k = 1
+            while k < len(values) and not (values[k, a] - values[k - 1, a]) * (values[k, b] - values[k - 1, b]) < 0:
+                k += 1
+            found[i, j] = k == len(values)
+    return found
+
+
+def _is_copy(original: Array, copy: Array) -> bool:
+    """Tell whether one column never falls where the other rises. Ties are allowed, since an export rounds."""
+    is_finite = np.isfinite(original) & np.isfinite(copy)
+    original, copy = original[is_finite], copy[is_finite]
+    order = np.lexsort((copy, original))
+    original_steps, copy_steps = np.diff(original[order]), np.diff(copy[order])
+    is_varied = np.count_nonzero(original_steps) >= MIN_DISTINCT and np.count_nonzero(copy_steps) >= MIN_DISTINCT // 4
+    return bool(is_varied and (copy_steps >= 0).all())
+
+
+def _copies(channels: Sequence[Channel], candidates: list[int], values: Array) -> list[int]:
+    """Return the columns that rise and fall with another. Of two, the one of wider range is the original."""
+    varying = [k for k in candidates if channels[k].profile.lowest < channels[k].profile.highest]
+    found = []
+    for later, earlier in np.argwhere(_concordant_pairs(values, np.array(varying, np.int64))).tolist():
+        original, copy = sorted((varying[earlier], varying[later]), key=lambda k: -channels[k].profile.high)
+        if copy not in found and _is_copy(values[:, original], values[:, copy]):
+            found.append(copy)
+    return found
+
+
+def _holds_whole_numbers(channel: Channel) -> bool:
+    """A rare marker is zero but for a few events, so its highest value must be whole too."""
+    return channel.profile.whole and channel.profile.highest % 1 == 0
+
+
+def bookkeeping_kinds(channels: Sequence[Channel], values: Array) -> dict[int, Kind]:
+    """Return a better kind for each supposed marker whose values show that it is none.
+
+    Whole numbers among measurements that are not whole were written by a program, unless the name says otherwise.
+    """
+    events, markers = len(values), [k for k, channel in enumerate(channels) if channel.kind == "marker"]
+    if events < MIN_EVENTS or len(markers) < 2 or all(channel.name.isdecimal() for channel in channels):
+        return {}
+    whole = [k for k in markers if _holds_whole_numbers(channels[k])]
+    suspects = [k for k in whole if not _is_named_as_measurement(channels[k])]
+    kinds: dict[int, Kind] = {k: "index" for k in suspects if _counts_rows(channels[k], events)}
+    fractional, named_but_whole = len(markers) - len(whole), len(whole) - len(suspects)
+    if fractional > max(named_but_whole, 1):
+        for k in suspects:
+            kinds.setdefault(k, "label")
+    return kinds | dict.fromkeys(_copies(channels, [k for k in markers if k not in kinds], values), "twin")

@@ -1,0 +1,120 @@
+"""The TEXT segment of an FCS data set."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import repeat
+
+import numpy as np
+
+from cytodist.errors import ReadError
+from cytodist.io.text import decode
+from cytodist.sample import Spillover
+
+
+class Keywords(dict[str, str]):
+    """Keywords in upper case, and their values without padding."""
+
+    @classmethod
+    def parse(cls, segment: bytes) -> "Keywords":
+        """Split a segment at its delimiter.
+
+        A doubled delimiter inside a value stands for itself. Straight after a keyword it is an
+        empty value, which the standard forbids and many instruments write.
+        """
+        tokens = (text := segment.decode("latin-1"))[1:].split(text[0])
+        if "" in tokens[:-1]:
+            tokens = list(_rejoined(tokens, text[0]))
+        keys, values = tokens[0:-1:2], tokens[1::2]
+        padding = repeat(" \t\r\n\0")
+        return cls(
+            zip(map(str.upper, map(str.strip, keys[::-1], padding)), map(str.strip, values[::-1], padding), strict=True)
+        )
+
+    def text(self, key: str) -> str | None:
+        """Return a value that people read, decoded. Values are held byte for byte until then."""
+        return _decoded(self[key]) if self.get(key) else None
+
+    def number(self, key: str) -> float | None:
+        """Return a keyword's value if it is a finite number."""
+        return _number(self.get(key, ""))
+
+    def whole(self, key: str) -> int:
+        """Return a keyword that the file cannot be read without, as a whole number."""
+        value = self.number(key)
+        if value is None or value < 0 or value != int(value):
+            found = f"is '{self[key][:40]}', not a whole number" if key in self else "is missing"
+            raise ReadError(f"Its keyword {key} {found}. The file is damaged: export it again.")
+        return int(value)
+
+    def amplifier(self, parameter: int) -> tuple[float, float] | None:
+        """Return the decades and the lowest value of a log amplifier, or None for a linear one."""
+        key = f"$P{parameter}E"
+        parts = (self.get(key) or "0,0").split(",")
+        numbers = _numbers([".".join(parts[:2]), ".".join(parts[2:])] if len(parts) == 4 else parts)
+        if len(numbers) not in (1, 2) or not 0 <= numbers[0] <= 30 or min(numbers) < 0:
+            raise ReadError(f"Its keyword {key} is '{self[key][:40]}', which is not an amplifier's scale.")
+        return (numbers[0], sum(numbers[1:]) or 1.0) if numbers[0] else None
+
+    def spillover(self, names: list[str]) -> Spillover | None:
+        """Return the spillover matrix, with parameter numbers turned into names. None if it does nothing."""
+        text = next(filter(None, map(self.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "0")
+        return _spillover(_decoded(text), tuple(names))
+
+    def other_matrix(self) -> str | None:
+        """Return the keyword of a compensation matrix in an older form, if it has one that does something."""
+        count, *values = _numbers(self.get("$COMP", "0").split(",")) or [0]
+        if count > 1 and len(values) == count**2 and any(values[k] for k in range(len(values)) if k % (count + 1)):
+            return "$COMP"
+        if "$DFC1TO2" in self and any(self.number(key) for key in self if key.startswith("$DFC")):
+            return "$DFCiTOj"
+        return None
+
+
+def _rejoined(tokens: list[str], delimiter: str) -> Iterator[str]:
+    at = 0
+    while at + 1 < len(tokens):
+        key, value = tokens[at], tokens[at + 1]
+        at += 2
+        while at + 1 < len(tokens) and not tokens[at]:
+            value += delimiter + tokens[at + 1]
+            at += 2
+        yield from (key, value)
+
+
+@lru_cache(maxsize=1024)
+def _decoded(value: str) -> str:
+    return decode(value.encode("latin-1"))
+
+
+@lru_cache(maxsize=32)
+def _spillover(text: str, names: tuple[str, ...]) -> Spillover | None:
+    """Parse a matrix once for all the files of an experiment."""
+    count, *parts = (part.strip() for part in text.strip(", ").split(","))
+    n = int(count) if count.isdecimal() and len(count) < 5 else -1
+    if len(parts) == n:
+        return None
+    numbered = {str(number): name for number, name in enumerate(names, 1)}
+    channels = [part if part in names else numbered.get(part, part) for part in parts[: max(n, 0)]]
+    values = _numbers(parts[n:])
+    if n < 1 or len(values) != n * n:
+        return Spillover(channels=channels, matrix=[])
+    matrix = np.reshape(values, (n, n))
+    if np.abs(matrix - np.eye(n)).max() <= 1e-5 or not matrix.any():
+        return None
+    return Spillover(channels=channels, matrix=matrix.tolist())
+
+
+@lru_cache(maxsize=1024)
+def _number(text: str) -> float | None:
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def _numbers(texts: list[str]) -> list[float]:
+    """Return all the texts as finite numbers, or none of them."""
+    numbers = [number for number in map(_number, texts) if number is not None]
+    return numbers if len(numbers) == len(texts) else []

@@ -1,0 +1,102 @@
+"""Cells to numbers, whichever marks a spreadsheet used for decimals and thousands."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from cytodist.errors import ReadError
+from cytodist.io.grid import Batch
+from cytodist.io.layout import MISSING
+
+_SPACED = r"^[-+]?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
+_ACCOUNTING_NEGATIVE = r"^\((\d[\d.,'’\s]*)\)$|^(\d[\d.,'’\s]*)-$"
+"""A spreadsheet's number format can write -1.5 as (1.5) or as 1.5-."""
+_FULL_WIDTH_OFFSET = 0xFEE0
+_ASCII = {"−": "-"} | {chr(ord(character) + _FULL_WIDTH_OFFSET): character for character in "0123456789.,+-"}
+
+
+class NotPlainError(Exception):
+    """A cell starts like a number, but is not one as programs write them."""
+
+
+def _grouped(mark: str) -> str:
+    other = "." if mark == "," else ","
+    return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?$"
+
+
+def _ambiguous(mark: str) -> str:
+    return rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
+
+
+def tidied(cells: pl.Series) -> pl.Series:
+    """Strip cells, and make the usual spellings of "no value" null."""
+    cells = cells.str.strip_chars()
+    return cells.set(cells.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Respell numbers with ASCII digits, a leading minus and no spaces. Their points and commas stay."""
+    if not cells.str.contains(r"[^-0-9.,]|-$").any():
+        return cells
+    cells = tidied(cells).str.replace_many(_ASCII).str.replace(_ACCOUNTING_NEGATIVE, "-${1}${2}")
+    joined = cells.str.replace_all(r"[ '’\u00a0\u202f]", "")
+    return joined.zip_with(cells.str.contains(_SPACED).fill_null(False), cells)
+
+
+def _with_decimal(cells: pl.Series, mark: str) -> pl.Series:
+    thousands = "." if mark == "," else ","
+    joined = cells.str.replace_all(thousands, "", literal=True)
+    cells = joined.zip_with(cells.str.contains(_grouped(thousands)).fill_null(False), cells)
+    return (cells.str.replace(",", ".", literal=True) if mark == "," else cells).cast(pl.Float64, strict=False)
+
+
+def _votes(columns: list[pl.Series]) -> dict[str, int]:
+    """Count for each mark the numbers that show it to be the decimal one."""
+    votes = dict.fromkeys(".,", 0)
+    for cells in columns:
+        for mark, other in (".,", ",."):
+            decimal = cells.str.contains(rf"^[-+]?[\d{other}]*[{mark}]\d+([eE][-+]?\d+)?$")
+            votes[mark] += int((decimal & ~cells.str.contains(_ambiguous(mark))).sum())
+            votes[mark] += int(cells.str.contains(rf"^[-+]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$").sum())
+    return votes
+
+
+def decimal_mark(batches: Iterable[Batch], semicolons: bool) -> str:
+    """Decide from the first rows that show the mark, and refuse to guess whether 1,234 is more than a thousand."""
+    usual, unusual = (",", ".") if semicolons else (".", ",")
+    doubtful: list[tuple[int, str]] = []
+    for batch in batches:
+        texts = [cells for cells in batch.cells if cells.dtype == pl.String]
+        columns = [_plain(cells) for cells in texts if cells.str.contains("[.,]").any()]
+        votes = _votes(columns)
+        if any(votes.values()):
+            return max(votes, key=lambda mark: votes[mark])
+        for cells in columns:
+            doubtful += [
+                (batch.lines[row], cells[row]) for row in cells.str.contains(_ambiguous(unusual)).arg_true()[:1]
+            ]
+    if doubtful:
+        line, text = min(doubtful)
+        raise ReadError(
+            f"Line {line} has '{text}', and no number in the table shows whether '{unusual}' marks "
+            "decimals or thousands. Save it without thousands separators, and with commas between the columns."
+        )
+    return usual
+
+
+def plain_numbers(cells: pl.DataFrame) -> list[pl.Series]:
+    """Return each column as floats, null where a cell is empty or is a word. Raises `NotPlainError`."""
+    numbers = cells.cast(pl.Float64, strict=False).get_columns()
+    for column, found in zip(cells, numbers, strict=True):
+        has_words = found.null_count() > column.null_count()
+        if has_words and column.filter(found.is_null()).str.contains(r"^\s*[-+−(\uff0d]?[\d.,]*\d").any():
+            raise NotPlainError
+    return numbers
+
+
+def marked_numbers(cells: pl.DataFrame, mark: str) -> list[pl.Series]:
+    """Return each column as floats with this decimal mark, null where a cell is empty or is not a number."""
+    return [
+        _with_decimal(_plain(column), mark) if column.dtype == pl.String else column.cast(pl.Float64)
+        for column in cells
+    ]

@@ -1,0 +1,115 @@
+"""What every reader gives: a header to complete, and events in blocks of bounded size."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cytodist.errors import ReadError
+from cytodist.io.bookkeeping import bookkeeping_kinds
+from cytodist.io.kinds import Column, Declared, kinds_of
+from cytodist.io.profile import Profiler
+from cytodist.limits import MAX_VALUE, Limits
+from cytodist.numeric.arrays import Array, Floats, Ints
+from cytodist.sample import Channel, Header
+from cytodist.text.messages import Notice
+from cytodist.text.names import distinct_names, split_heading
+
+
+@dataclass
+class ParsedSample:
+    """A sample being read. `blocks` can be walked once, and gives C-ordered float32 or float64 rows."""
+
+    header: Header
+    blocks: Iterable[Array]
+    name: str | None = None
+    """Set where the file names its samples."""
+    weights: Floats | None = None
+    labels: Ints | None = None
+    declared: list[Declared] | None = None
+    """What the file's keywords say of each channel."""
+
+
+def named_channel(heading: str) -> Channel:
+    """Return the channel of a table's column."""
+    return Channel(*split_heading(heading))
+
+
+def check_shape(events: int, channels: int, limits: Limits) -> None:
+    """Refuse a sample that is empty or past a limit."""
+    limits.check("max_channels", channels, "It has {} channels")
+    limits.check("max_events", events, "It has {} events")
+    if events < 1 or channels < 1:
+        raise ReadError(f"It has no {'events' if events < 1 else 'channels'}.")
+
+
+def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
+    """Refuse weights that do not make a distribution. Messages name a row by `unit` and its number."""
+    bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_VALUE)))
+    if len(bad):
+        raise ReadError(f"The weight of {unit} {numbers[bad[0]]} is {weights[bad[0]]}: it must be 0 or more.")
+    if not weights.any():
+        raise ReadError(f"Every weight of the sample that starts at {unit} {numbers[0]} is 0.")
+    return np.ascontiguousarray(weights, np.float64)
+
+
+def _name_channels_apart(header: Header) -> None:
+    """Put (2), (3) and so on after a name that repeats, in the spillover matrix too, so that each can be chosen."""
+    names = [channel.name for channel in header.channels]
+    if len(set(names)) < len(names):
+        for channel, name in zip(header.channels, distinct_names(names), strict=True):
+            channel.name = name
+        if header.spillover:
+            header.spillover = header.spillover.model_copy(
+                update={"channels": distinct_names(header.spillover.channels)}
+            )
+
+
+def _set_kinds(parsed: ParsedSample, values: Array) -> None:
+    """Judge each channel that the reader has not, by its name and keywords and then by its values."""
+    channels = parsed.header.channels
+    declared = parsed.declared or [Declared()] * len(channels)
+    columns = (
+        Column(c.name, c.marker, c.log_floor is not None, own) for c, own in zip(channels, declared, strict=True)
+    )
+    for channel, kind in zip(channels, kinds_of(tuple(columns)), strict=True):
+        channel.kind = kind if channel.kind == "marker" else channel.kind
+    for column, kind in bookkeeping_kinds(channels, values).items():
+        channels[column].kind = channels[column].kind if declared[column].type else kind
+
+
+def _profiled_blocks(parsed: ParsedSample, profiler: Profiler) -> Iterator[Array]:
+    weights = np.empty(0) if parsed.weights is None else parsed.weights / parsed.weights.max()
+    start = 0
+    for block in parsed.blocks:
+        block.flags.writeable = False
+        profiler.add(block, weights[start : start + len(block)])
+        start += len(block)
+        yield block
+
+
+def joined(blocks: Iterable[Array]) -> Array:
+    """Collect blocks of events in memory."""
+    parts = list(blocks)
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def complete(parsed: ParsedSample, collect: Callable[[Iterable[Array]], Array] = joined) -> Array:
+    """Read the events, fill in the channels' kinds, means and profiles, and return the events.
+
+    `collect` takes all the blocks and returns them as one array, which may be mapped from a file.
+    """
+    header, profiler = parsed.header, Profiler(len(parsed.header.channels))
+    values = collect(_profiled_blocks(parsed, profiler))
+    values.flags.writeable = False
+    for channel, mean, profile in zip(header.channels, profiler.means(), profiler.profiles(), strict=True):
+        if max(profile.highest, -profile.lowest) > MAX_VALUE:
+            raise ReadError(f"Channel '{channel.name}' has values past the limit of {MAX_VALUE:g}.")
+        channel.mean, channel.profile = mean, profile
+    _name_channels_apart(header)
+    _set_kinds(parsed, values)
+    header.weighted = parsed.weights is not None
+    if profiler.has_non_finite:
+        message = "Some events have a missing or infinite value. Jobs drop those where they use that channel."
+        header.warnings.append(Notice(code="non_finite_events", message=message))
+    return values

@@ -1,0 +1,1 @@
+"""Array types, compiled kernels, and the arithmetic that the other packages share."""

@@ -1,0 +1,1 @@
+"""How names are compared, and how messages are worded."""
