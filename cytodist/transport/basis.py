@@ -1,4 +1,8 @@
-"""The simplex basis: a spanning tree of sources and sinks, and a greedy first one."""
+"""The basis of the network simplex, which is a spanning tree of sources and sinks, and how the first one is built.
+
+With n sources, source i is node i and sink j is node n + j. While the first tree is built, a node is "open" until all
+of its `mass` has been sent or received. `closed[:count]` lists the nodes that have run out, in that order.
+"""
 
 from typing import NamedTuple
 
@@ -9,25 +13,29 @@ from cytodist.numeric.jit import at, inline, kernel, lean_kernel, wide
 
 
 class Tree(NamedTuple):
-    """Nodes below `sources` supply mass and the others receive it.
+    """A spanning tree whose first `sources` nodes supply mass, and whose other nodes receive it.
 
-    `order` lists the nodes in preorder and `place` is its inverse, so the subtree of x is the
-    slice of `size[x]` nodes from `place[x]`. `flow[x]` is on the arc between x and its parent.
-    On every tree arc, cost = price[source] - price[sink].
+    `order` lists the nodes in preorder, and `order_index[x]` is the index of node x in it. So the subtree of x is the
+    `size[x]` nodes of `order` that start at that index. `flow[x]` is the flow on the arc between x and its parent.
+    `price` holds the dual variables: on every arc of the tree, cost = price[source] - price[sink].
     """
 
     sources: int
     parent: Ints
     size: Ints
     order: Ints
-    place: Ints
+    order_index: Ints
     flow: Ints
     price: Floats
 
 
 @kernel
 def _perturbed_masses(supply: Floats, demand: Floats) -> Ints:
-    """Round masses to integers of which no proper subset balances, so no pivot is degenerate."""
+    """Return the mass of each node as a large integer, perturbed so that no pivot is degenerate.
+
+    Each mass is rounded to a multiple of n + 1, each source gets 1 more, and the largest sink takes the difference
+    between the totals. Supply then equals demand over all the nodes, but over no smaller set of them.
+    """
     n, m = len(supply), len(demand)
     unit = 2.0**61 / (n + 1)
     mass = np.empty(n + m, np.int64)
@@ -46,7 +54,10 @@ def _perturbed_masses(supply: Floats, demand: Floats) -> Ints:
 
 @inline
 def _saturate(tree: Tree, mass: Ints, closed: Ints, count: int, one: int, two: int) -> int:
-    """Send all that fits between two open nodes, and hang the one that runs out under the other."""
+    """Send as much mass as possible between two nodes, and return the new count of closed nodes.
+
+    The node that runs out becomes a child of the other. Nothing happens if either is closed already.
+    """
     spent, other = (one, two) if mass[at(one)] <= mass[at(two)] else (two, one)
     amount = mass[at(spent)]
     if amount > 0:
@@ -55,11 +66,12 @@ def _saturate(tree: Tree, mass: Ints, closed: Ints, count: int, one: int, two: i
         mass[at(other)] -= amount
         mass[at(spent)] = 0
         closed[at(count)] = spent
-    return count + int(amount > 0)
+    return count + (1 if amount > 0 else 0)
 
 
 @inline
 def _leader(groups: Ints, node: int) -> int:
+    """Return the node that represents this node's group: the "find" of union-find, with path halving."""
     while groups[at(node)] != node:
         groups[at(node)] = groups[at(groups[at(node)])]
         node = groups[at(node)]
@@ -68,7 +80,7 @@ def _leader(groups: Ints, node: int) -> int:
 
 @kernel
 def _spanning_forest(sources: Ints, sinks: Ints, n: int, m: int) -> tuple[Ints, Ints]:
-    """Kruskal's forest over arcs in the order given, as the two nodes of each edge."""
+    """Run Kruskal's algorithm on the arcs in the order given, and return the two end nodes of each arc it keeps."""
     groups = np.arange(n + m)
     tails, heads = np.empty(n + m, np.int64), np.empty(n + m, np.int64)
     count = 0
@@ -86,12 +98,15 @@ def _spanning_forest(sources: Ints, sinks: Ints, n: int, m: int) -> tuple[Ints, 
 
 @kernel
 def leaves_first(tails: Ints, heads: Ints, nodes: int, last: int) -> tuple[Ints, Ints]:
-    """Take a forest apart leaf by leaf, never taking `last`. Return each leaf and its neighbour."""
+    """Remove a forest's leaves one at a time, and return each with the node that it was attached to (its stem).
+
+    Edge k joins the nodes `tails[k]` and `heads[k]`. The node `last` is never removed.
+    """
     degree, neighbours = np.zeros(nodes, np.int64), np.zeros(nodes, np.int64)
     for k in range(len(tails)):
         degree[at(tails[k])] += 1
         degree[at(heads[k])] += 1
-        neighbours[at(tails[k])] ^= heads[k]  # With one neighbour left, the XOR of all is that one.
+        neighbours[at(tails[k])] ^= heads[k]  # The XOR of a node's neighbours. For a leaf, that is its stem.
         neighbours[at(heads[k])] ^= tails[k]
     leaves, stems = np.empty_like(tails), np.empty_like(tails)
     count = 0
@@ -110,7 +125,7 @@ def leaves_first(tails: Ints, heads: Ints, nodes: int, last: int) -> tuple[Ints,
 
 @lean_kernel
 def _fill_arcs(tree: Tree, mass: Ints, closed: Ints, count: int, tails: Ints, heads: Ints, offset: int) -> int:
-    """Saturate each arc in turn whose ends are both open. Its head is the node `offset` further on."""
+    """Saturate each arc in turn, from node `tails[k]` to node `offset + heads[k]`. Return the count of closed nodes."""
     for k in range(len(tails)):
         count = _saturate(tree, mass, closed, count, wide(tails[k]), offset + heads[k])
     return count
@@ -120,12 +135,12 @@ def _fill_arcs(tree: Tree, mass: Ints, closed: Ints, count: int, tails: Ints, he
 def _fill_cheapest(
     tree: Tree, mass: Ints, closed: Ints, count: int, costs: Floats, prices: Floats, waiting: Ints
 ) -> None:
-    """Empty each source that is still open into its cheapest open sinks."""
+    """Empty each open source into the open sinks of lowest cost plus price. `waiting` is scratch space for those."""
     n, m = costs.shape
     open_sinks = 0
     for j in range(m):
         waiting[open_sinks] = j
-        open_sinks += mass[n + j] > 0
+        open_sinks += 1 if mass[n + j] > 0 else 0
     for i in range(n):
         while mass[i] > 0:
             best, lowest = 0, np.inf
@@ -144,13 +159,14 @@ def first_tree(costs: Floats, supply: Floats, demand: Floats, sources: Ints, sin
     """Build a feasible tree from a shortlist of arcs, the likeliest first.
 
     The shortlist's spanning forest is filled from its leaves, which gives the optimum at once
-    if the forest is the optimal tree. What is left goes to the other listed arcs, then anywhere.
+    if the forest is the optimal tree. The mass that is left goes over the other listed arcs, and
+    then over the cheapest arcs of the whole matrix. `prices` are the shortlist's rough sink prices.
     """
     n, m = costs.shape
     nodes = n + m
     parent, size = np.full(nodes, -1, np.int32), np.ones(nodes, np.int32)
-    order, place = np.empty(nodes, np.int32), np.empty(nodes, np.int32)
-    tree = Tree(n, parent, size, order, place, np.zeros(nodes, np.int64), np.zeros(nodes))
+    order, order_index = np.empty(nodes, np.int32), np.empty(nodes, np.int32)
+    tree = Tree(n, parent, size, order, order_index, np.zeros(nodes, np.int64), np.zeros(nodes))
     mass = _perturbed_masses(supply, demand)
     closed = np.empty(nodes, np.int32)
     tails, heads = _spanning_forest(sources, sinks, n, m)
@@ -158,27 +174,27 @@ def first_tree(costs: Floats, supply: Floats, demand: Floats, sources: Ints, sin
     count = _fill_arcs(tree, mass, closed, wide(0), leaves, stems, wide(0))
     count = _fill_arcs(tree, mass, closed, count, sources, sinks, n)
     _fill_cheapest(tree, mass, closed, count, costs, prices, np.empty(m, np.int32))
-    _lay_out(tree, closed)
+    _fill_preorder(tree, closed)
     return tree
 
 
 @kernel
-def _lay_out(tree: Tree, closed: Ints) -> None:
-    """Fill in the preorder. `closed` lists each node but the root before its parent."""
+def _fill_preorder(tree: Tree, closed: Ints) -> None:
+    """Fill in `order` and `order_index`. `closed` lists every node except the root, children before their parents."""
     nodes = len(closed)
-    free = np.empty(nodes, np.int32)
+    free = np.empty(nodes, np.int32)  # For each node, the index at which the subtree of its next child starts.
     root = tree.parent[closed[nodes - 2]]
-    tree.order[0], tree.place[root], free[root] = root, 0, 1
+    tree.order[0], tree.order_index[root], free[root] = root, 0, 1
     for k in range(nodes - 2, -1, -1):
         node = closed[k]
-        place = free[tree.parent[node]]
+        index = free[tree.parent[node]]
         free[tree.parent[node]] += tree.size[node]
-        tree.order[place], tree.place[node], free[node] = node, place, place + 1
+        tree.order[index], tree.order_index[node], free[node] = node, index, index + 1
 
 
 @lean_kernel
 def reprice(tree: Tree, costs: Floats) -> float:
-    """Work out every price afresh from the root, and return the largest in size."""
+    """Compute every price again, from the root down, and return the largest absolute price."""
     n, largest = tree.sources, 0.0
     tree.price[tree.order[0]] = 0.0
     for node in tree.order[1:]:

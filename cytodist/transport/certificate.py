@@ -8,13 +8,17 @@ from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import at, kernel, vector_kernel
 
 TOLERANCE = 5e-10
-"""The widest gap accepted, relative to the answer."""
+"""The widest duality gap that is accepted, as a share of the plan's cost."""
 MASS_ROUNDING = 2.0**-46
-"""A plan may miss a node's mass by this much, which is rounding in the masses themselves."""
+"""The rounding error in the masses themselves. A plan may miss a node's mass by this much times sqrt(nodes)."""
+FLOAT64_EPSILON = 2.0**-52
 
 
 class Plan(NamedTuple):
-    """Flows on arcs, and a feasible dual: source price - sink price <= cost, on every arc."""
+    """A transport plan, whose arc k carries `flows[k]` from `sources[k]` to `sinks[k]`.
+
+    The prices are a feasible dual solution: source price - sink price <= cost, for every source and sink.
+    """
 
     sources: Ints
     sinks: Ints
@@ -47,10 +51,10 @@ def arc_costs(plan: Plan, costs: Floats) -> Floats:
 
 @kernel
 def cost_and_gap(plan: Plan, costs: Floats, supply: Floats, demand: Floats) -> tuple[float, float]:
-    """Return the plan's cost, and how far that can be from the optimum. `costs` are those of its arcs.
+    """Return the plan's cost, and how far that can be from the optimum. `costs` has one entry for each arc.
 
-    The gap is infinite if the plan does not move the masses. It includes the rounding error of
-    the dual sum, so prices that are huge beside the answer prove nothing.
+    The gap is infinite if the plan does not move `supply` onto `demand`. It includes the rounding error
+    of the dual sum, so prices that are far larger than the cost give a wide gap and prove nothing.
     """
     unsent, unmet = supply.copy(), demand.copy()
     cost = 0.0
@@ -59,15 +63,15 @@ def cost_and_gap(plan: Plan, costs: Floats, supply: Floats, demand: Floats) -> t
         cost += flow * costs[k]
         unsent[at(plan.sources[k])] -= flow
         unmet[at(plan.sinks[k])] -= flow
-    bound = size = missed = 0.0
+    bound = magnitude = missed = 0.0
     for i in range(len(supply)):
         bound += supply[i] * plan.source_prices[i]
-        size += supply[i] * abs(plan.source_prices[i])
+        magnitude += supply[i] * abs(plan.source_prices[i])
         missed = max(missed, abs(unsent[i]))
     for j in range(len(demand)):
         bound -= demand[j] * plan.sink_prices[j]
-        size += demand[j] * abs(plan.sink_prices[j])
+        magnitude += demand[j] * abs(plan.sink_prices[j])
         missed = max(missed, abs(unmet[j]))
     if missed > MASS_ROUNDING * np.sqrt(len(supply) + len(demand)):
         return cost, np.inf
-    return cost, 0.0 if cost == 0 else abs(cost - bound) + 2.0**-52 * size
+    return cost, 0.0 if cost == 0 else abs(cost - bound) + FLOAT64_EPSILON * magnitude

@@ -7,24 +7,30 @@ from cytodist.numeric.jit import at, kernel
 
 
 @kernel
-def line_distances(a: Floats, a_reach: Floats, b: Floats, b_reach: Floats) -> Floats:
-    """Return the EMD between each row of `a` and of `b`: sorted values, with cumulative weights that end at 1."""
+def line_distances(a: Floats, a_cumulative: Floats, b: Floats, b_cumulative: Floats) -> Floats:
+    """Return the EMD between each row of `a` and the same row of `b`.
+
+    A row holds one channel's values in ascending order. `a_cumulative` and `b_cumulative` hold the cumulative
+    weights of those values, which end at 1.
+    """
     distances = np.zeros(len(a))
     for c in range(len(a)):
         i = j = 0
-        done = total = 0.0
+        matched = total = 0.0
         while i < a.shape[1] and j < b.shape[1]:
-            first, second = a_reach[c, at(i)], b_reach[c, at(j)]
-            reached = min(first, second)
-            total += (reached - done) * abs(a[c, at(i)] - b[c, at(j)])
-            i, j, done = i + (first <= second), j + (second <= first), reached
+            a_weight, b_weight = a_cumulative[c, at(i)], b_cumulative[c, at(j)]
+            weight = min(a_weight, b_weight)
+            total += (weight - matched) * abs(a[c, at(i)] - b[c, at(j)])
+            i += 1 if a_weight <= b_weight else 0
+            j += 1 if b_weight <= a_weight else 0
+            matched = weight
         distances[c] = total
     return distances
 
 
-def reference_line_distances(a: Floats, a_reach: Floats, b: Floats, b_reach: Floats) -> Floats:
-    """The same with SciPy."""
+def reference_line_distances(a: Floats, a_cumulative: Floats, b: Floats, b_cumulative: Floats) -> Floats:
+    """Return the same values as `line_distances`, computed by SciPy."""
     from scipy.stats import wasserstein_distance
 
-    masses = (np.diff(reach, prepend=0) for reach in (a_reach, b_reach))
+    masses = (np.diff(cumulative, prepend=0) for cumulative in (a_cumulative, b_cumulative))
     return np.array([wasserstein_distance(*channel) for channel in zip(a, b, *masses, strict=True)])

@@ -11,18 +11,26 @@ from cytodist.numeric.jit import at, kernel
 from cytodist.transport.certificate import TOLERANCE, arc_costs, cost_and_gap
 from cytodist.transport.simplex import simplex
 
+BIN_ROUNDING = 2.0**-48
+"""Two masses in a bin are taken as equal if they differ by no more than this share."""
+
 
 @kernel
 def cancel(p: Floats, q: Floats) -> tuple[Ints, Ints, Floats, Floats, float]:
-    """Return the bins that give and take, their masses scaled to sum to 1, and the mass that moves."""
+    """Cancel the mass that `p` and `q` share in each bin, and return the transport problem that is left.
+
+    That is: the bins that give mass, the bins that take it, the supply and the demand in those bins (each scaled to
+    sum to 1), and the total mass that moves.
+    """
     givers, takers = np.empty(len(p), np.int64), np.empty(len(p), np.int64)
     supply, demand = np.empty(len(p)), np.empty(len(p))
     n = m = 0
     for k in range(len(p)):
-        excess, rounding = p[k] - q[k], 2.0**-48 * p[k]
+        excess, rounding = p[k] - q[k], BIN_ROUNDING * p[k]
+        # To avoid a branch, each bin is written to both lists, and is kept only if that list's count goes up.
         givers[at(n)], supply[at(n)], takers[at(m)], demand[at(m)] = k, excess, k, -excess
-        n += excess > rounding
-        m += -excess > rounding
+        n += 1 if excess > rounding else 0
+        m += 1 if -excess > rounding else 0
     given, taken = supply[:n].sum(), demand[:m].sum()
     return givers[:n], takers[:m], supply[:n] / given, demand[:m] / taken, min(given, taken)
 
@@ -40,7 +48,11 @@ def submatrix(ground: Floats, rows: Ints, columns: Ints) -> Floats:
 
 @kernel
 def solve_pair(ground: Floats, p: Floats, q: Floats) -> tuple[float, Ints, Floats]:
-    """Return the EMD, or NaN if the first plan is unproven, with the bins that take mass and their prices."""
+    """Return the EMD from `p` to `q`, the bins that take mass, and the prices of those bins.
+
+    `ground` holds the distances between bins. The EMD is NaN if the simplex's plan cannot be proved optimal, and the
+    caller should then use `solve.transport`, which tries harder.
+    """
     givers, takers, supply, demand, moved = cancel(p, q)
     if moved == 0:
         return 0.0, takers, demand
@@ -52,7 +64,7 @@ def solve_pair(ground: Floats, p: Floats, q: Floats) -> tuple[float, Ints, Float
 
 @kernel
 def solve_pairs(ground: Floats, masses: Floats, firsts: Ints, seconds: Ints) -> Floats:
-    """Return `solve_pair`'s value for the given pairs of rows of `masses`."""
+    """Return `solve_pair`'s EMD between the rows `firsts[k]` and `seconds[k]` of `masses`, for each k."""
     values = np.empty(len(firsts))
     for k in range(len(firsts)):
         values[k] = solve_pair(ground, masses[firsts[k]], masses[seconds[k]])[0]

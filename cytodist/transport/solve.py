@@ -1,4 +1,4 @@
-"""Certified transport: solve, check the gap, and refine the costs where rounding hides the proof."""
+"""Certified transport: solve, check the duality gap, and solve again on refined costs if rounding makes it too wide."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -16,7 +16,9 @@ from cytodist.transport.simplex import simplex
 
 Solver = Literal["tuned", "reference"]
 Method = Callable[[Floats, Floats, Floats], Plan]
+"""A function that makes a plan from the costs, the supply and the demand."""
 
+MAX_REFINEMENTS = 24
 UNPROVEN = (
     "An earth mover's distance could not be proved optimal in float64: its distances or weights span too many "
     "orders of magnitude. Transform the channels, or gate out the extreme events."
@@ -28,6 +30,7 @@ def _refined(method: Method, costs: Floats, supply: Floats, demand: Floats) -> t
 
     Taking each row's and column's minimum off changes every plan's cost by the same amount.
     Capping the rest keeps the dual feasible, and a plan that uses no capped arc keeps its cost.
+    The cap is lowered until a plan is proved optimal. Return its cost and the plan, or None if none is.
     """
     by_row = costs.min(axis=1)
     reduced = costs - by_row[:, None]
@@ -35,19 +38,19 @@ def _refined(method: Method, costs: Floats, supply: Floats, demand: Floats) -> t
     reduced -= by_column
     offset = by_row @ supply + by_column @ demand
     cap = np.inf
-    for _ in range(24):
+    for _ in range(MAX_REFINEMENTS):
         capped = np.minimum(reduced, cap)
         plan = method(capped, supply, demand)
         uncapped = arc_costs(plan, reduced)
-        real = plan.flows > MASS_ROUNDING
-        if (uncapped[real] > cap).any():
+        carries_mass = plan.flows > MASS_ROUNDING
+        if (uncapped[carries_mass] > cap).any():
             return None
         plan = plan._replace(flows=np.where(uncapped > cap, 0.0, plan.flows))
         cost, gap = cost_and_gap(plan, uncapped, supply, demand)
         if gap <= TOLERANCE * (cost + offset):
             prices = {"source_prices": plan.source_prices + by_row, "sink_prices": plan.sink_prices - by_column}
             return cost + offset, plan._replace(**prices)
-        tighter = sum(costs.shape) * max(uncapped[real].max(), cost, offset)
+        tighter = sum(costs.shape) * max(uncapped[carries_mass].max(), cost, offset)
         if tighter >= min(cap, reduced.max()):
             return None
         cap = tighter
@@ -86,6 +89,7 @@ class Moves(NamedTuple):
 
 
 def _between(a: Floats, b: Floats, supply: Floats, demand: Floats, p: float, solver: Solver) -> Moves:
+    """Solve between two weighted point sets, with a cost matrix if it fits in memory and otherwise without."""
     check_size(len(a), len(b), p)
     if len(a) * len(b) <= MAX_COST_CELLS:
         cost, plan = transport(ground_distances(a, b, p), supply, demand, solver)
@@ -111,8 +115,9 @@ def move_points(a: Floats, b: Floats, supply: Floats, demand: Floats, p: float, 
     """Solve between two weighted point sets, under the Minkowski distance of order `p`."""
     try:
         return _between(a, b, supply, demand, p, solver)
-    except SolverError:  # If nearly all mass stays in place, the answer is lost in its rounding.
-        bins, where = np.unique(np.vstack([a, b]), axis=0, return_inverse=True)
-        first = sums_by(where[: len(a)], supply, len(bins))
-        second = sums_by(where[len(a) :], demand, len(bins))
+    except SolverError:
+        # If nearly all the mass stays where it is, its rounding error swamps the cost. So cancel that mass first.
+        bins, bin_of_point = np.unique(np.vstack([a, b]), axis=0, return_inverse=True)
+        first = sums_by(bin_of_point[: len(a)], supply, len(bins))
+        second = sums_by(bin_of_point[len(a) :], demand, len(bins))
         return move_on_bins(bins, first, second, p, solver)
