@@ -42,13 +42,14 @@ class GateFile(NamedTuple):
 
 
 def open_gate_file(path: Path) -> GateFile:
-    """Parse a gate file, or take it from those parsed lately."""
+    """Parse a gate file. The last few are cached, for as long as their files do not change."""
     status = path.stat()
     return _parsed(path, (status.st_mtime_ns, status.st_size))
 
 
 @lru_cache(maxsize=8)
 def _parsed(path: Path, _version: tuple[int, int]) -> GateFile:
+    """`_version` is the file's time and size. It serves only as part of the cache's key."""
     root_name, root = read_xml(path)
     if root_name == ROOT_NAME:
         return GateFile("gating-ml", [read_gating_ml(root)])
@@ -58,7 +59,7 @@ def _parsed(path: Path, _version: tuple[int, int]) -> GateFile:
 
 
 def _find_population(tree: GateTree, wanted: str) -> str:
-    """Find a population by its whole path, or else by the end of it."""
+    """Return the key in `tree.gates` of the population whose path is `wanted`, or else ends with it."""
     known = {gate.path: name for name, gate in tree.gates.items()}
     found = [wanted] if wanted in known else [path for path in known if path.endswith(f"/{wanted}")]
     if len(found) != 1:
@@ -70,7 +71,10 @@ def _find_population(tree: GateTree, wanted: str) -> str:
 
 
 def bind(path: Path, population: str, header: Header, known_as: list[str]) -> Binding:
-    """Find a sample in a gate file, and refuse a population that cannot be applied to it."""
+    """Find a sample in a gate file, and refuse a population that cannot be applied to it.
+
+    `known_as` lists the names to look the sample up by, in order. Messages use the first.
+    """
     file = open_gate_file(path)
     index = find_sample(file.trees, header, known_as) if file.format == "flowjo" else 0
     tree = file.trees[index]
@@ -88,6 +92,7 @@ def bind(path: Path, population: str, header: Header, known_as: list[str]) -> Bi
 
 
 def _bound_tree(file: GateFile, binding: Binding) -> GateTree:
+    """Return the gates of the sample that a binding was made for."""
     if binding.sample_index is not None:
         return file.trees[binding.sample_index]
     named = [tree for tree in file.trees if tree.sample == binding.sample]

@@ -20,16 +20,17 @@ class Binding(Spec):
     """What a gate file needs to know of one sample. Jobs store it, so a new field needs a default."""
 
     sample: str
-    """Its name in the workspace."""
+    """The sample's name in the workspace."""
     names: list[str]
+    """The name of each channel."""
     markers: list[str]
     spillover: Spillover | None
     time_scales: list[float]
-    """For each channel, $TIMESTEP if it is the time, and otherwise 1."""
+    """What each channel's values are multiplied by: $TIMESTEP for the time channel, and 1 for the others."""
     sample_index: int | None = None
-    """Its index in the workspace, where names can repeat. A job stored by 0.1.0 has only the name."""
+    """The sample's index in the workspace, where names can repeat. A job stored by 0.1.0 has only the name."""
     is_counted_file: bool = False
-    """Whether it is the file whose counts the workspace stores."""
+    """Whether the sample is the very file from which FlowJo computed the counts in the workspace."""
 
 
 def find_sample(trees: Sequence[GateTree], header: Header, known_as: Sequence[str]) -> int:
@@ -61,7 +62,10 @@ def find_sample(trees: Sequence[GateTree], header: Header, known_as: Sequence[st
 
 
 def is_counted_file(tree: GateTree, header: Header) -> bool:
-    """Tell the file that FlowJo counted from a subsample or an export of it, by its events, $FIL and channels."""
+    """Tell whether a sample is the file that FlowJo counted, and not a subsample or an export of it.
+
+    It must have the same number of events and the same $FIL, and no channel that the workspace does not list.
+    """
     channels = {flowjo_name(channel.name) for channel in header.channels}
     return (
         tree.events == header.events
@@ -77,6 +81,7 @@ class WeightedSum(NamedTuple):
     weights: Floats
 
     def of(self, values: Array, rows: Ints) -> Floats:
+        """Return the channel's value in these rows of a sample's events."""
         return np.asarray(values[rows[:, np.newaxis], self.columns] @ self.weights)
 
 
@@ -89,7 +94,7 @@ class Channels:
         self.compensated = [k for k, name in enumerate(self.names) if is_compensated(name)]
 
     def _find(self, name: str) -> int | None:
-        """Find a channel by its name or its marker. A compensated one may carry any program's mark."""
+        """Return the column with this name or marker. Compensation marks, such as `Comp-` and `<>`, are all alike."""
         compensated = [k for k in self.compensated if name_key(self.names[k]) == name_key(name)]
         found = (
             [k for k, own in enumerate(self.binding.names) if own == name]
@@ -109,6 +114,7 @@ class Channels:
         return column
 
     def _dye(self, matrix: Compensation, dye: int) -> WeightedSum:
+        """Return the weighted sum of detectors that gives the matrix's dye at this index."""
         weights = matrix.unmixing[:, dye]
         detectors = [detector for detector, weight in zip(matrix.detectors, weights, strict=True) if weight != 0]
         if is_compensated(matrix.dyes[dye]) and any(self._find(detector) is None for detector in detectors):
@@ -118,7 +124,7 @@ class Channels:
         return WeightedSum([self._require(detector) for detector in detectors], weights[weights != 0])
 
     def _compensation(self, axis: Axis, column: int) -> Compensation | None:
-        """Return the matrix of an axis. The sample's own matters only for the channels that it covers."""
+        """Return the matrix that an axis asks for. The sample's own matrix is used only if it covers `column`."""
         if axis.compensation != "FCS":
             return axis.compensation
         own = self.binding.spillover
@@ -129,6 +135,7 @@ class Channels:
         return Compensation.from_spillover(own.channels, own.channels, own.matrix)
 
     def _gain(self, axis: Axis, column: int) -> float:
+        """Return what a column is multiplied by to be in the gate's units. It is 1 for all but time."""
         time_step = self.binding.time_scales[column]
         if axis.time_gain is None:
             return time_step

@@ -1,8 +1,12 @@
-"""The XML that Gating-ML files and FlowJo workspaces have in common."""
+"""Read the XML elements that Gating-ML files and FlowJo workspaces have in common.
+
+An error's message is a clause about the gate that is being read, as `model` explains.
+"""
 
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVarTuple
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser, parse
 
 import numpy as np
@@ -12,8 +16,10 @@ from cytodist.numeric.arrays import Floats
 from cytodist.prepare.gate_files.model import Boolean, Gate, Operand, Rule, Unusable
 from cytodist.prepare.gate_files.scales import FLOWKIT_TRANSFORMS
 
+Arguments = TypeVarTuple("Arguments")
 
-def _local(name: str) -> str:
+
+def _without_namespace(name: str) -> str:
     return name.rpartition("}")[2]
 
 
@@ -27,10 +33,12 @@ class _Builder(TreeBuilder):
 
     def start(self, tag: str, attributes: dict[str, str], /) -> Element:
         self.root_name = self.root_name or tag
-        return super().start(_local(tag), {_local(name): value for name, value in attributes.items()})
+        return super().start(
+            _without_namespace(tag), {_without_namespace(name): value for name, value in attributes.items()}
+        )
 
     def end(self, tag: str, /) -> Element:
-        return super().end(_local(tag))
+        return super().end(_without_namespace(tag))
 
 
 def read_xml(path: Path) -> tuple[str, Element]:
@@ -46,6 +54,7 @@ def read_xml(path: Path) -> tuple[str, Element]:
 
 
 def child(element: Element, tag: str) -> Element:
+    """Return the only child with this tag."""
     found = element.findall(tag)
     if len(found) != 1:
         raise PreparationError(f"its <{element.tag}> needs one <{tag}>, and has {len(found)}")
@@ -53,12 +62,14 @@ def child(element: Element, tag: str) -> Element:
 
 
 def attribute(element: Element, name: str) -> str:
+    """Return an attribute that the element must have."""
     if name not in element.attrib:
         raise PreparationError(f"its <{element.tag}> has no '{name}'")
     return element.attrib[name]
 
 
 def as_number(text: str | None) -> float:
+    """Read a number, which may be infinite but not NaN."""
     try:
         value = float(text or "")
     except ValueError:
@@ -69,6 +80,7 @@ def as_number(text: str | None) -> float:
 
 
 def number(element: Element, name: str) -> float:
+    """Return an attribute that must be a finite number."""
     value = as_number(attribute(element, name))
     if math.isinf(value):
         raise PreparationError(f"the '{name}' of its <{element.tag}> is infinite")
@@ -99,6 +111,7 @@ def limits(element: Element, lower: str = "min", upper: str = "max") -> tuple[fl
 
 
 def vertices(element: Element, at_least: int) -> Floats:
+    """Return a shape's vertices, with one row of two coordinates for each."""
     points = [values_of(vertex, "coordinate") for vertex in element.findall("vertex")]
     if len(points) < at_least or any(len(point) != 2 for point in points):
         raise PreparationError(f"its <{element.tag}> needs {at_least} or more vertices of two coordinates")
@@ -106,7 +119,7 @@ def vertices(element: Element, at_least: int) -> Floats:
 
 
 def dimensions(gate: Element, count: int | None = None) -> list[Element]:
-    """Return a gate's dimensions: as many as `count`, or else one or more."""
+    """Return a gate's dimensions. There must be at least one, and exactly `count` if that is given."""
     found = gate.findall("dimension")
     if not found or count not in (None, len(found)):
         raise PreparationError(f"its <{gate.tag}> has {len(found)} dimensions")
@@ -114,7 +127,8 @@ def dimensions(gate: Element, count: int | None = None) -> list[Element]:
 
 
 def scale_parameters(transform: Element) -> tuple[float, ...]:
-    return tuple(number(transform, name) for name in FLOWKIT_TRANSFORMS[transform.tag][1])
+    """Return a transform's parameters, in the order in which FlowKit takes them."""
+    return tuple(number(transform, name) for name in FLOWKIT_TRANSFORMS[transform.tag].attributes)
 
 
 def boolean(operator: str, operands: list[Operand]) -> Boolean:
@@ -126,8 +140,8 @@ def boolean(operator: str, operands: list[Operand]) -> Boolean:
     return Boolean("or" if operator == "or" else "and", operands)
 
 
-def rule_or_reason(read: Callable[..., Rule], *elements: Element) -> Rule:
-    """Read one gate's rule, or keep the reason why it cannot be applied until a job asks for it."""
+def rule_or_reason(read: Callable[[*Arguments], Rule], *elements: *Arguments) -> Rule:
+    """Call `read` on a gate's elements. If it refuses, keep the reason, to show when a job asks for that gate."""
     try:
         return read(*elements)
     except PreparationError as error:
@@ -135,5 +149,5 @@ def rule_or_reason(read: Callable[..., Rule], *elements: Element) -> Rule:
 
 
 def add_gate(gates: dict[str, Gate], name: str, gate: Gate) -> None:
-    """Add a gate under a name. If two claim one name, neither can be trusted."""
+    """Add a gate under a name. If another gate has that name already, the name becomes unusable."""
     gates[name] = Gate(gate.path, gate.parent, Unusable("two gates have its name")) if name in gates else gate

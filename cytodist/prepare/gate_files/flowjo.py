@@ -31,7 +31,7 @@ from cytodist.text.names import name_key
 
 BOOLEAN_NODES = {"AndNode": "and", "OrNode": "or", "NotNode": "not"}
 DISPLAY_BINS = 256
-"""An ellipse is stored in the bins of its plot, where other gates are stored in the file's units."""
+"""The bins along a plot's axis. FlowJo stores an ellipse in these bins, but other gates in the file's units."""
 MARGIN = 1e-9
 SCALE_BOUNDS = {
     "biex": (MARGIN, 1 - MARGIN),
@@ -43,11 +43,12 @@ SCALE_BOUNDS = {
 
 
 def flowjo_name(channel: str) -> str:
-    """Spell a channel as FlowJo does, which keeps the slash for paths."""
+    """Spell a channel as FlowJo does. It writes `_` for `/`, since a slash separates the gates of a path."""
     return channel.replace("/", "_")
 
 
 def _compensated_names(matrix: Element) -> list[str]:
+    """Return the names of the channels that a matrix produces, such as `Comp-FITC-A`."""
     prefix, suffix = matrix.get("prefix", "Comp-"), matrix.get("suffix", "")
     return [flowjo_name(prefix + row.get("parameter", "") + suffix) for row in matrix.findall("spillover")]
 
@@ -80,12 +81,13 @@ def _on_scale(axis: Axis, coordinates: Floats) -> Floats:
 
 
 def _limits(axis: Axis, dimension: Element) -> tuple[float | None, float | None]:
+    """Return a rectangle's limits on one axis, transformed to the scale of that axis."""
     low, high = (None if end is None else _on_scale(axis, np.array([end])).item() for end in elements.limits(dimension))
     return low, high
 
 
 def _ellipse(gate: Element) -> Ellipsoid:
-    """Make an ellipse from its foci and the ends of its axes, of which the furthest gives the major axis."""
+    """Make an ellipse from its foci and the ends of its axes. The end furthest from the centre is on the major axis."""
     foci = elements.vertices(child(gate, "foci"), at_least=2) / DISPLAY_BINS
     ends = elements.vertices(child(gate, "edge"), at_least=4) / DISPLAY_BINS
     if max(np.abs(foci).max(), np.abs(ends).max()) > MAX_MAGNITUDE:
@@ -99,7 +101,7 @@ def _ellipse(gate: Element) -> Ellipsoid:
     return Ellipsoid(centre, semi_minor_squared * np.eye(2) + np.outer(to_focus, to_focus), distance_square=1)
 
 
-class _Sample:
+class _SampleReader:
     """Reads one sample's gates, with its matrices and scales."""
 
     def __init__(self, sample: Element) -> None:
@@ -108,7 +110,7 @@ class _Sample:
             for transform in sample.findall("Transformations/*")
             for parameter in transform.findall("parameter")
         }
-        self.matrices_of: dict[str, list[Element]] = {}
+        self.matrices_of: dict[str, list[Element]] = {}  # For each compensated channel, the matrices that define it.
         for matrix in sample.findall("spilloverMatrix"):
             for name, row in zip(_compensated_names(matrix), matrix.findall("spillover"), strict=True):
                 self.matrices_of.setdefault(name, []).append(matrix)
@@ -144,7 +146,8 @@ class _Sample:
                 axis = replace(axis, time_gain=gain)
             elif gain != 1:
                 raise PreparationError(f"its axis '{channel}' has a gain of {gain:g}, which is supported only for time")
-        # No scale bends a rectangle, and a linear one does not bend a polygon.
+        # A rectangle holds the same events on any scale, except one that piles events up at its ends.
+        # A polygon holds the same events on any linear scale. An ellipse always needs its scale.
         needs_scale = {"RectangleGate": transform.tag in ("biex", "log"), "PolygonGate": transform.tag != "linear"}
         return replace(axis, scale=_scale(transform)) if needs_scale.get(gate_type, True) else axis
 
@@ -175,7 +178,8 @@ def _count(text: str | None) -> int | None:
     return int(text) if text and re.fullmatch(r"\s*\d{1,18}\s*", text) else None
 
 
-def _add_populations(gates: dict[str, Gate], sample: _Sample, node: Element, above: list[str]) -> None:
+def _add_populations(gates: dict[str, Gate], sample: _SampleReader, node: Element, above: list[str]) -> None:
+    """Add all the populations under a node to `gates`. `above` holds the names on the path down to that node."""
     if len(above) > MAX_DEPTH:
         raise ReadError(f"The workspace nests its gates more than {MAX_DEPTH} deep.")
     for population in node.findall("Subpopulations/*"):
@@ -197,8 +201,8 @@ def _time_step(keywords: dict[str, str]) -> float:
 
 def _tree(sample: Element, node: Element) -> GateTree:
     gates: dict[str, Gate] = {}
-    _add_populations(gates, _Sample(sample), node, [])
-    if not any(gate.stored_count for gate in gates.values()):  # Zeros throughout were saved before FlowJo counted.
+    _add_populations(gates, _SampleReader(sample), node, [])
+    if not any(gate.stored_count for gate in gates.values()):  # All zeros mean that FlowJo had not counted yet.
         gates = {path: replace(gate, stored_count=None) for path, gate in gates.items()}
     keywords = {each.get("name", "").upper(): each.get("value", "") for each in sample.findall("Keywords/Keyword")}
     data_set = sample.find("DataSet")

@@ -39,7 +39,7 @@ GATE_PARTS = {
 
 
 def _parts(element: Element) -> list[Element]:
-    """Return an element's children, but for the notes that the standard lets any program add."""
+    """Return an element's children, without the notes that the standard lets any program add."""
     return [part for part in element if part.tag != "custom_info"]
 
 
@@ -78,7 +78,7 @@ def _ratio(transformation: Element) -> Ratio:
     ratio = child(transformation, "fratio")
     channels = _channels(ratio)
     if len(channels) != 2:
-        raise PreparationError(f"its ratio is of {len(channels)} channels")
+        raise PreparationError(f"its ratio needs two channels, and has {len(channels)}")
     a, b, c = (number(ratio, name) for name in "ABC")
     return Ratio(channels[0], channels[1], a, b, c, _bounds(transformation))
 
@@ -97,7 +97,7 @@ def _ellipsoid(gate: Element) -> Ellipsoid:
     rows = [values_of(row, "entry") for row in child(gate, "covarianceMatrix").findall("row")]
     covariance = as_matrix(rows, size, size)
     if np.linalg.slogdet(covariance).sign <= 0:
-        raise PreparationError("its covariance matrix describes no ellipsoid")
+        raise PreparationError("its covariance matrix does not describe an ellipsoid")
     return Ellipsoid(np.array(mean), covariance, number(child(gate, "distanceSquare"), "value"))
 
 
@@ -173,7 +173,7 @@ class _Document:
 
 
 def _ancestry(id: str, shown_under: dict[str, str | None]) -> Iterator[str]:
-    """Yield an id and those above it, up to the root or until they repeat."""
+    """Yield an id and then the ids above it in its path, up to the root or until one repeats."""
     seen: set[str] = set()
     current: str | None = id
     while current is not None and current not in seen:
@@ -187,8 +187,8 @@ def _ancestry(id: str, shown_under: dict[str, str | None]) -> Iterator[str]:
 def read_gating_ml(root: Element) -> GateTree:
     """Read every gate. A quadrant's path goes through its quadrant gate, which is not itself a population."""
     document = _Document(root)
-    found: list[tuple[str, str | None, Rule]] = []
-    shown_under: dict[str, str | None] = {}
+    found: list[tuple[str, str | None, Rule]] = []  # The id, the parent's id and the rule of each population.
+    shown_under: dict[str, str | None] = {}  # For each id, the one before it in its path.
     for element in root:
         if not element.tag.endswith("Gate"):
             continue

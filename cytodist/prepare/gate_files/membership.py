@@ -14,7 +14,7 @@ from cytodist.prepare.gate_files.model import Axis, Boolean, GateTree, Ratio, Re
 BLOCK_EVENTS = 2**15
 COUNT_TOLERANCE_SHARE = 0.1
 COUNT_TOLERANCE_EVENTS = 20
-"""FlowJo gates on binned values, so its counts differ on the edges. The share and these events are both allowed."""
+"""A count may differ from FlowJo's by the share plus this many events, since FlowJo gates on binned values."""
 WAY_OUT = "Correct the gate, choose another population, or export the population's events and use those."
 
 
@@ -25,6 +25,7 @@ class _BoundAxis:
     """The one channel of the axis, or the two of its ratio."""
 
     def of(self, values: Array, rows: Ints) -> Floats:
+        """Return the coordinate on this axis of each of these rows of a sample's events."""
         linear, ratio = self.channels[0].of(values, rows), self.axis.source
         if isinstance(ratio, Ratio):
             denominator = self.channels[1].of(values, rows) - ratio.c
@@ -43,12 +44,12 @@ class _BoundRegion:
     axes: list[_BoundAxis]
 
     def keeps(self, values: Array, rows: Ints) -> Mask:
-        """Tell which of the rows the region keeps. An event with no place on an axis is neither in nor out."""
+        """Tell which of the rows the region keeps. An event whose coordinate on any axis is NaN is never kept."""
         with np.errstate(all="ignore"):
             coordinates = [axis.of(values, rows) for axis in self.axes]
             inside = self.region.shape.contains(np.column_stack(coordinates))
-        has_place = ~np.isnan(coordinates).any(axis=0)
-        return np.asarray(has_place & (inside if self.region.keeps_inside else ~inside))
+        has_coordinates = ~np.isnan(coordinates).any(axis=0)
+        return np.asarray(has_coordinates & (inside if self.region.keeps_inside else ~inside))
 
 
 class BoundPopulation:
@@ -76,6 +77,7 @@ class BoundPopulation:
             ) from None
 
     def _masks(self, block: Array) -> dict[str, Mask]:
+        """Tell for each gate which events of a block are in its population."""
         masks: dict[str, Mask] = {}
         for name, rule in self.rules.items():
             parent = self.gates[name].parent

@@ -47,7 +47,7 @@ def as_matrix(rows: Sequence[Sequence[float]], height: int, width: int) -> Float
 
 @dataclass(frozen=True)
 class Ratio:
-    """Gating-ML's a (x - b) / (y - c) of two channels, held within `bounds`."""
+    """Gating-ML's ratio of the channels x and y: a * (x - b) / (y - c), clipped to `bounds`."""
 
     x: str
     y: str
@@ -72,7 +72,7 @@ class Axis:
 @dataclass(frozen=True)
 class Rectangle:
     limits: Sequence[tuple[float | None, float | None]]
-    """On each axis, the lowest value inside and the first one beyond. None leaves a side open."""
+    """For each axis, a lower limit that is included and an upper one that is not. None leaves a side open."""
 
     def contains(self, points: Floats) -> Mask:
         inside = np.ones(len(points), bool)
@@ -119,7 +119,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Boolean:
-    """The events in all or any of other populations. NOT is a single operand that is a complement."""
+    """The intersection or union of other populations. NOT is written as an "and" of one complemented operand."""
 
     operator: Literal["and", "or"]
     operands: Sequence[Operand]
@@ -146,20 +146,22 @@ class Gate:
     """How many events FlowJo found in it."""
 
     def depends_on(self) -> list[str]:
+        """Return the gates that must be applied before this one: its parent and its operands."""
         operands = [operand.gate for operand in self.rule.operands] if isinstance(self.rule, Boolean) else []
         return operands if self.parent is None else [self.parent, *operands]
 
 
 @dataclass(frozen=True)
 class GateTree:
-    """The gates of a Gating-ML file, or of one sample in a workspace with what is stored of that sample's file."""
+    """The gates of a Gating-ML file, or of one sample in a workspace. Only a workspace sets the other fields."""
 
     gates: Mapping[str, Gate]
-    """By the name that other gates use: an id in Gating-ML, and a path in a workspace."""
+    """Keyed by the name that other gates refer to them by: an id in Gating-ML, and a path in a workspace."""
     sample: str = ""
     sample_key: str = ""
+    """The `match_key` of the sample's name."""
     file_key: str = ""
-    """The names of the sample and of its file, in the form in which they are matched."""
+    """The `match_key` of its file's name."""
     original_file: str = ""
     """The $FIL keyword."""
     events: int | None = None
@@ -173,7 +175,7 @@ class GateTree:
         while waiting:
             name = waiting.pop()
             if name not in self.gates:
-                raise PreparationError(f"it refers to '{name}', which is no population of the file")
+                raise PreparationError(f"it refers to '{name}', which is not a population in the file")
             if name not in needs:
                 needs[name] = self.gates[name].depends_on()
                 waiting += needs[name]

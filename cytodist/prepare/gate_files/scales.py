@@ -3,27 +3,35 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from cytodist.errors import PreparationError, ReadError
 from cytodist.numeric.arrays import Floats
 
+
+class FlowKitClass(NamedTuple):
+    """A class in `flowkit.transforms`, and the XML attributes that are its arguments, in order."""
+
+    name: str
+    attributes: tuple[str, ...]
+
+
 FLOWKIT_TRANSFORMS = {
-    "flin": ("LinearTransform", ("T", "A")),
-    "flog": ("LogTransform", ("T", "M")),
-    "fasinh": ("AsinhTransform", ("T", "M", "A")),
-    "logicle": ("LogicleTransform", ("T", "W", "M", "A")),
-    "hyperlog": ("HyperlogTransform", ("T", "W", "M", "A")),
-    "log": ("WSPLogTransform", ("offset", "decades")),
-    "biex": ("WSPBiexTransform", ("neg", "width", "pos", "maxRange")),
+    "flin": FlowKitClass("LinearTransform", ("T", "A")),
+    "flog": FlowKitClass("LogTransform", ("T", "M")),
+    "fasinh": FlowKitClass("AsinhTransform", ("T", "M", "A")),
+    "logicle": FlowKitClass("LogicleTransform", ("T", "W", "M", "A")),
+    "hyperlog": FlowKitClass("HyperlogTransform", ("T", "W", "M", "A")),
+    "log": FlowKitClass("WSPLogTransform", ("offset", "decades")),
+    "biex": FlowKitClass("WSPBiexTransform", ("neg", "width", "pos", "maxRange")),
 }
-"""For each XML element, FlowKit's class and the attributes that are its arguments, in order."""
+"""The class for each XML tag that defines a scale."""
 BIEX_CHANNELS = 4096
-"""FlowKit's biexponential runs from 0 to this, where the other transforms run from 0 to 1."""
+"""FlowKit's biexponential runs from 0 to this, while the other transforms run from 0 to 1."""
 MAX_MAGNITUDE = 1e15
-"""Far beyond any axis. Values are held within it, because logicle and hyperlog are solved by iteration."""
+"""Values are clipped to this size, which is far beyond any axis, because logicle and hyperlog iterate to a root."""
 
 
 class Transform(Protocol):
@@ -32,7 +40,7 @@ class Transform(Protocol):
 
 @lru_cache(maxsize=256)
 def _transform(kind: str, parameters: tuple[float, ...]) -> Transform:
-    """Make one of FlowKit's transforms, which keep no state, and check that it rises."""
+    """Make one of FlowKit's transforms, and check that it is increasing. It keeps no state, so it can be shared."""
     try:
         import flowkit  # It is optional, and slow to import.
     except ImportError:
@@ -40,7 +48,7 @@ def _transform(kind: str, parameters: tuple[float, ...]) -> Transform:
     impossible = PreparationError(f"its '{kind}' scale has impossible parameters")
     try:
         with np.errstate(all="ignore"):
-            transform: Transform = getattr(flowkit.transforms, FLOWKIT_TRANSFORMS[kind][0])(*parameters)
+            transform: Transform = getattr(flowkit.transforms, FLOWKIT_TRANSFORMS[kind].name)(*parameters)
             steps = np.diff(transform.apply(np.geomspace(1e-3, 1e7, 11)))
     except (ArithmeticError, LookupError, ValueError):
         raise impossible from None
