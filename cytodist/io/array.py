@@ -1,4 +1,4 @@
-"""Events that are already numbers: an array or a data frame."""
+"""Read events that are already numbers: an array or a data frame."""
 
 from collections.abc import Sequence
 
@@ -24,15 +24,15 @@ def _numbers(values: ArrayLike, dtype: DTypeLike) -> Array:
 def read_array(
     events: ArrayLike, channels: Sequence[str] | None, weights: ArrayLike | None, limits: Limits
 ) -> ParsedSample:
-    """Draft a sample from a copy of one row for each event. Channels default to `1`, `2` and so on."""
-    single = getattr(events, "dtype", None) == np.float32
-    return parsed_array(_numbers(events, np.float32 if single else np.float64), channels, weights, limits)
+    """Copy an array with one row for each event into a sample. The channels' names default to `1`, `2` and so on."""
+    is_float32 = getattr(events, "dtype", None) == np.float32
+    return parsed_array(_numbers(events, np.float32 if is_float32 else np.float64), channels, weights, limits)
 
 
 def parsed_array(
     values: Array, channels: Sequence[str] | None, weights: ArrayLike | None, limits: Limits
 ) -> ParsedSample:
-    """Draft a sample that takes over a C-ordered array of floats."""
+    """Make a sample from a C-ordered array of floats, without copying it."""
     masses = None if weights is None else _numbers(weights, np.float64)
     values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2:

@@ -1,4 +1,4 @@
-"""Tell from their values the columns that no name gives away: counters, flags, cluster numbers and copies."""
+"""Recognise counters, flags, cluster numbers and copies by their values, where their names do not give them away."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,9 @@ from cytodist.sample import Channel, Kind
 from cytodist.text.names import is_dye, metal, names_antigen, split_pulse
 
 MIN_EVENTS = 5
+"""A sample with fewer events is not judged by its values at all."""
 MIN_COUNTED = 20
+"""With fewer rows, a measurement may hold consecutive whole numbers by chance."""
 MIN_DISTINCT = 32
 """With fewer distinct values, two columns may rise together by chance."""
 
@@ -22,7 +24,7 @@ def _is_named_as_measurement(channel: Channel) -> bool:
 
 
 def _counts_rows(channel: Channel, events: int) -> bool:
-    """Tell whether a column holds consecutive whole numbers, in any order."""
+    """Tell whether a column has the range and the mean of consecutive whole numbers, which may be in any order."""
     profile = channel.profile
     is_centred = channel.mean is not None and abs(channel.mean - (profile.lowest + profile.highest) / 2) < 1e-6
     return events >= MIN_COUNTED and profile.whole and profile.highest - profile.lowest + 1 == events and is_centred
@@ -55,7 +57,7 @@ def _is_copy(original: Array, copy: Array) -> bool:
 
 
 def _copies(channels: Sequence[Channel], candidates: list[int], values: Array) -> list[int]:
-    """Return the columns that rise and fall with another. Of two, the one of wider range is the original."""
+    """Return the columns that rise and fall with another. Of such a pair, the one that goes higher is the original."""
     varying = [k for k in candidates if channels[k].profile.lowest < channels[k].profile.highest]
     found = []
     for later, earlier in np.argwhere(_concordant_pairs(values, np.array(varying, np.int64))).tolist():
@@ -66,14 +68,19 @@ def _copies(channels: Sequence[Channel], candidates: list[int], values: Array) -
 
 
 def _holds_whole_numbers(channel: Channel) -> bool:
-    """A rare marker is zero but for a few events, so its highest value must be whole too."""
+    """Tell whether a column holds whole numbers.
+
+    `profile.whole` allows a few exceptions, so it is also true of a rare marker that is zero in nearly all events.
+    Checking the highest value rules that out.
+    """
     return channel.profile.whole and channel.profile.highest % 1 == 0
 
 
 def bookkeeping_kinds(channels: Sequence[Channel], values: Array) -> dict[int, Kind]:
-    """Return a better kind for each supposed marker whose values show that it is none.
+    """Find the channels that were taken for markers but whose values show otherwise. Return their kinds by index.
 
-    Whole numbers among measurements that are not whole were written by a program, unless the name says otherwise.
+    If the measurements have fractions, a column of whole numbers among them is taken to be a program's output,
+    unless it is named like a measurement.
     """
     events, markers = len(values), [k for k, channel in enumerate(channels) if channel.kind == "marker"]
     if events < MIN_EVENTS or len(markers) < 2 or all(channel.name.isdecimal() for channel in channels):

@@ -1,4 +1,4 @@
-"""The dates of a sample sheet in one spelling, so that one day is one batch."""
+"""Rewrite the dates of a sample sheet in one format, so that two spellings of a day do not become two batches."""
 
 import re
 from contextlib import suppress
@@ -22,12 +22,12 @@ _DATE = re.compile(rf"({_PART})([-/. ]) ?({_PART})(?:st|nd|rd|th)?[-/., ] ?(\d{{
 _SERIAL = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 """Excel's count of days, for the years 1927 to 2091."""
 _COMPACT = re.compile(r"(19|20)\d{6}")
-_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
-_CALENDARS: dict[Order, tuple[str, ...]] = {
+_TIME_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+_DATE_FORMATS: dict[Order, tuple[str, ...]] = {
     "day first": ("%d %m %Y", "%d %m %y"),
     "month first": ("%m %d %Y", "%m %d %y"),
 }
-_CERTAIN_CALENDARS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d %B %y")
+_UNAMBIGUOUS_FORMATS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d %B %y")
 
 
 def _parsed(text: str, formats: tuple[str, ...]) -> datetime | None:
@@ -37,19 +37,19 @@ def _parsed(text: str, formats: tuple[str, ...]) -> datetime | None:
     return None
 
 
-def _written(text: str, order: Order) -> datetime | None:
-    """Read a date with a day, a month and a year. One with points, such as 01.02.2024, has its day first."""
+def _written_date(text: str, order: Order) -> datetime | None:
+    """Read a date with a day, a month and a year. With points, as in 01.02.2024, the day always comes first."""
     parts = _DATE.match(text)
     if parts is None:
         return None
     first, separator, second, third, clock = parts.groups()
-    calendars = _CALENDARS["day first" if separator == "." else order]
-    day = _parsed(f"{first} {second} {third}", _CERTAIN_CALENDARS + calendars)
-    hour = _parsed((clock or "0:00").replace(" ", ""), _CLOCKS)
+    formats = _DATE_FORMATS["day first" if separator == "." else order]
+    day = _parsed(f"{first} {second} {third}", _UNAMBIGUOUS_FORMATS + formats)
+    hour = _parsed((clock or "0:00").replace(" ", ""), _TIME_FORMATS)
     return datetime.combine(day, hour.time()) if day and hour else None
 
 
-def _numeric(text: str) -> datetime | None:
+def _numeric_date(text: str) -> datetime | None:
     """Read a date that is one number: 45352 as Excel counts days, or 20240301."""
     if _SERIAL.fullmatch(text):
         return EXCEL_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
@@ -57,7 +57,8 @@ def _numeric(text: str) -> datetime | None:
 
 
 def _readings(texts: list[str], order: Order) -> dict[str, datetime]:
-    return {text: moment for text in texts if (moment := _written(text, order) or _numeric(text))}
+    """Map each text that can be read as a date, with its day and month in this order, to that date."""
+    return {text: moment for text in texts if (moment := _written_date(text, order) or _numeric_date(text))}
 
 
 def _has_date_heading(heading: str) -> bool:
@@ -65,14 +66,17 @@ def _has_date_heading(heading: str) -> bool:
 
 
 def _holds_dates(heading: str, texts: pl.Series) -> bool:
-    """Tell by the heading, or by a cell that can only be a date. A code such as 1.2.10 could be anything."""
+    """Tell whether a column holds dates: its heading says so, or one of its cells can only be a date.
+
+    A cell such as 1.2.10 is not enough, since it could be a code.
+    """
     if _has_date_heading(heading):
         return True
     if not texts.str.contains("[-/. ].+[-/., ]").any():
         return False
     candidates = filter(_DATE.match, set(texts.drop_nulls().to_list()))
     return any(
-        re.search(r"(19|20)\d\d|[A-Za-z]{3}|/", text) and any(_written(text, order) for order in _CALENDARS)
+        re.search(r"(19|20)\d\d|[A-Za-z]{3}|/", text) and any(_written_date(text, order) for order in _DATE_FORMATS)
         for text in candidates
     )
 
@@ -80,7 +84,7 @@ def _holds_dates(heading: str, texts: pl.Series) -> bool:
 def iso_dates(heading: str, texts: pl.Series, lines: pl.Series) -> dict[str, str]:
     """Map each date in a column to `2024-03-01`, or to `2024-03-01 14:30:00` if it has a time of day.
 
-    Whether 01/02/2024 has its day or its month first is told from the column's other dates, and is never guessed.
+    Whether 01/02/2024 has its day or its month first is decided by the column's other dates, and is never guessed.
     """
     if not _holds_dates(heading, texts):
         return {}
@@ -91,7 +95,7 @@ def iso_dates(heading: str, texts: pl.Series, lines: pl.Series) -> dict[str, str
     elif month_first.keys() > day_first.keys():
         moments = month_first
     elif not _has_date_heading(heading) and len(day_first | month_first) < len(distinct):
-        return {}  # Notes, among which a date is only text.
+        return {}  # This is a column of notes, so a date in it is left as text.
     else:
         text = next(text for text in distinct if day_first.get(text) != month_first.get(text))
         raise ReadError(

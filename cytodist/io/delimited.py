@@ -1,4 +1,4 @@
-"""CSV, TSV and their like, split into cells."""
+"""Split CSV, TSV and other delimited text into cells."""
 
 import csv
 import io
@@ -18,10 +18,12 @@ from cytodist.limits import Limits
 BLOCK_BYTES = 2**20
 UNCUT_MULTIPLE = 6
 """The memory that decoding a file in one piece takes, as a multiple of its size."""
+BINARY_CHECK_CHARACTERS = 2**16
+"""A block with a null among this many first characters is not text."""
 
 
 def _blocks(file: BinaryIO, limits: Limits) -> Iterator[bytes]:
-    """Yield the file in blocks of whole lines. UTF-16, and text with no line feeds, cannot be cut at that byte."""
+    """Yield the file in blocks of whole lines. UTF-16, and text with no line feeds, come as a single block."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     block = file.read(BLOCK_BYTES)
@@ -37,7 +39,7 @@ def _as_utf8(block: bytes) -> bytes:
     """Decode each line alone, since a table that was joined from several files can hold several encodings."""
     parts = [block] if block.isascii() or b"\0" in block else block.splitlines(keepends=True)
     text = "".join(map(decode, parts))
-    if "\0" in text[:65536]:
+    if "\0" in text[:BINARY_CHECK_CHARACTERS]:
         raise ReadError(
             "It is neither an FCS file nor a table (CSV, TSV, xlsx or Parquet). If it is text, save it as UTF-8."
         )
@@ -67,7 +69,7 @@ def _has_simple_quotes(lines: list[bytes], delimiter: str) -> bool:
 
 
 def _split_simple(text: bytes, delimiter: str, width: int, first_line: int) -> Batch:
-    """Split lines that are one row each."""
+    """Split text in which each line is one row, with Polars."""
     full_row = (delimiter * (width - 1) + "\n").encode()  # Polars takes the number of columns from the first row.
     cells = pl.read_csv(
         full_row + text, has_header=False, separator=delimiter, infer_schema=False, truncate_ragged_lines=True
@@ -77,9 +79,9 @@ def _split_simple(text: bytes, delimiter: str, width: int, first_line: int) -> B
 
 
 def _split_quoted(lines: Iterator[bytes], count: int, delimiter: str, width: int, first_line: int) -> tuple[Batch, int]:
-    """Split `count` lines, or more where the last row goes on, and return how many were taken.
+    """Split `count` lines, or more if a quoted cell runs on past them. Return the batch and the number of lines read.
 
-    This is slower than Polars, but it takes a quote mark inside a cell, as in `5" tube`, for what it is.
+    This is slower than Polars, but it reads a quote mark inside a cell, as in `5" tube`, as an ordinary character.
     """
     padding = re.compile(rf'(?<=") +(?=[{delimiter}]|$)')
     reader = csv.reader(
@@ -104,12 +106,13 @@ def _split_quoted(lines: Iterator[bytes], count: int, delimiter: str, width: int
 
 
 def _split(lines: Iterator[bytes], delimiter: str, width: int, first_line: int) -> Iterator[Batch]:
-    while some := list(islice(lines, batch_rows(width))):
-        text, taken = b"".join(some), len(some)
-        if b'"' not in text or _has_simple_quotes(some, delimiter):
+    """Split lines into batches of `width` columns. `first_line` is the number in the file of the first of them."""
+    while chunk := list(islice(lines, batch_rows(width))):
+        text, taken = b"".join(chunk), len(chunk)
+        if b'"' not in text or _has_simple_quotes(chunk, delimiter):
             batch = _split_simple(text, delimiter, width, first_line)
         else:
-            batch, taken = _split_quoted(chain(some, lines), len(some), delimiter, width, first_line)
+            batch, taken = _split_quoted(chain(chunk, lines), len(chunk), delimiter, width, first_line)
         yield batch
         first_line += taken
 
@@ -127,7 +130,7 @@ def delimited_grid(file: BinaryIO, limits: Limits) -> Grid:
     head = b"".join(islice(_lines(file, limits), FIRST_ROWS)).decode()[:BLOCK_BYTES]
     if not head.strip():
         raise ReadError("It is empty.")
-    hint = re.match(r'"?sep=(.)"?\n', head)
+    hint = re.match(r'"?sep=(.)"?\n', head)  # Excel lets the first line name the delimiter.
     head = "\n" + head[hint.end() :] if hint else head
     delimiter = hint[1] if hint and hint[1] in "\t;,| " else find_delimiter(head)
     rows = first_rows(head, delimiter)

@@ -1,4 +1,4 @@
-"""A table of events to samples: which columns are channels, labels, weights and sample ids."""
+"""Read samples from a table of events, deciding which columns are channels, labels, weights and sample ids."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from cytodist.errors import ReadError
+from cytodist.io.bookkeeping import MIN_COUNTED
 from cytodist.io.grid import batch_rows
 from cytodist.io.parsed_sample import ParsedSample, check_shape, checked_weights, named_channel
 from cytodist.io.table import Table
@@ -23,21 +24,26 @@ SOURCE_COLUMN = re.compile(
 )
 """What programs call the column that they add when they concatenate files, in lower case and without punctuation."""
 WEIGHT_COLUMNS = ("wt", "weight", "weights")
+ROW_NAME_COLUMNS = ("", "#", "...1")
+"""What programs put above a column of row numbers. The last is what R's readr calls a first column with no name."""
 MAX_LABELS = 10_000
 """A text column with more distinct values is an id of some kind, and cannot be gated on."""
 
 
-def _find(table: Table, wanted: str | None, usual: tuple[str, ...]) -> list[int]:
-    keys = [name_key(name) for name in table.names]
-    found = [keys.index(key) for key in (usual if wanted is None else [name_key(wanted)]) if key in keys]
+def _wanted_or_usual(table: Table, wanted: str | None, usual: tuple[str, ...]) -> list[int]:
+    """Return the column that the user asked for, which must exist, or else the columns with the usual headings."""
+    found = table.find_columns(usual if wanted is None else [wanted])
     if wanted is not None and not found:
         raise ReadError(f"It has no column '{wanted}'. Its columns are {quoted(table.names, 30)}.")
     return found
 
 
 def _sample_column(table: Table, wanted: str | None) -> int | None:
-    """Find the column that tells the table's samples apart. One whose values never repeat numbers the events."""
-    for column in _find(table, wanted, SAMPLE_COLUMNS):
+    """Find the column that says which sample each row belongs to.
+
+    A column whose values never repeat identifies events and not samples, so it is used only if it was asked for.
+    """
+    for column in _wanted_or_usual(table, wanted, SAMPLE_COLUMNS):
         if wanted or table.texts(column).n_unique() < len(table.lines):
             return column
     sources = [k for k, name in enumerate(table.names) if SOURCE_COLUMN.fullmatch(name_key(name).replace(" ", ""))]
@@ -45,7 +51,7 @@ def _sample_column(table: Table, wanted: str | None) -> int | None:
     return next((column for column in names_first if 1 < table.texts(column).n_unique() < len(table.lines)), None)
 
 
-def _groups(table: Table, column: int | None, limits: Limits) -> dict[str | None, Ints]:
+def _rows_by_sample(table: Table, column: int | None, limits: Limits) -> dict[str | None, Ints]:
     """Return the rows of each sample, in order of first appearance."""
     if column is None:
         return {None: np.arange(len(table.lines), dtype=np.uint32)}
@@ -58,26 +64,37 @@ def _groups(table: Table, column: int | None, limits: Limits) -> dict[str | None
 
 
 def _values(table: Table, column: int) -> Floats:
+    """Return a column's numbers, with NaN where one is missing. Refuse a column that has a word in it."""
     for row in table.words(column).head(1):
         raise table.not_a_number(column, row)
     return table.numbers[column].to_numpy()
 
 
 def _is_text(table: Table, column: int) -> bool:
-    """Tell labels from numbers with a few slips among them, which are refused."""
+    """Tell whether a column holds labels. A column of numbers with a few typos does not, and is refused later."""
     words, numbers = table.words(column), table.numbers[column].count()
     if not numbers or not len(words):
         return not numbers
-    numeric_looking = table.texts(column).gather(words).str.contains(r"^[-+<>]?[\d.,]+\s*%?$").sum()
-    return len(words) - numeric_looking > numbers or not table.names[column]
+    looks_numeric = table.texts(column).gather(words).str.contains(r"^[-+<>]?[\d.,]+\s*%?$")
+    return len(words) - len(words.filter(looks_numeric)) > numbers or not table.names[column]
+
+
+def _is_row_number(values: Floats) -> bool:
+    """Tell whether a column counts the whole table's rows in order, from 0 or 1.
+
+    That is proof enough whatever the column is named. `bookkeeping` later finds the counters that are shuffled or
+    start elsewhere, but only among the columns that are not named like measurements.
+    """
+    return len(values) >= MIN_COUNTED and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _channel(table: Table, column: int, values: Floats) -> Channel:
+    """Return the channel of a column of numbers. Only a first column of whole numbers may have no name."""
     channel = named_channel(table.names[column] or f"column {column + 1}")
-    counts_rows = len(values) >= 20 and len(table.names) > 1 and values[0] in (0, 1) and (np.diff(values) == 1).all()
+    counts_rows = len(table.names) > 1 and _is_row_number(values)
     if not table.names[column] and (column > 0 or (values != np.floor(values)).any()):
         raise ReadError(f"Column {column + 1} has numbers but no name in the header.")
-    if counts_rows or table.names[column] in ("", "#", "...1"):
+    if counts_rows or table.names[column] in ROW_NAME_COLUMNS:
         channel.kind = "index"
     return channel
 
@@ -108,19 +125,19 @@ def _events(table: Table, columns: list[int], order: Ints) -> Floats:
 def read_event_table(
     table: Table, sample_column: str | None, weight_column: str | None, limits: Limits
 ) -> Iterator[ParsedSample]:
-    """Yield a draft for each sample in the table."""
+    """Yield each sample in the table. The sample and weight columns are found by their usual names if not given."""
     check_shape(min(len(table.lines), 1), len(table.names), limits)
-    ids = _sample_column(table, sample_column)
-    weighing = _find(table, weight_column, WEIGHT_COLUMNS)[:1]
-    rest = [k for k in range(len(table.names)) if k != ids and k not in weighing]
+    id_column = _sample_column(table, sample_column)
+    weight_columns = _wanted_or_usual(table, weight_column, WEIGHT_COLUMNS)[:1]
+    rest = [k for k in range(len(table.names)) if k != id_column and k not in weight_columns]
     texts = [k for k in rest if _is_text(table, k)]
     numeric = [k for k in rest if k not in texts]
     if not numeric:
         raise ReadError("It is not an FCS file, and as a table it has no column of numbers.")
     channels = [_channel(table, k, _values(table, k)) for k in numeric]
-    weights = _values(table, weighing[0]) if weighing else None
+    weights = _values(table, weight_columns[0]) if weight_columns else None
     label_columns = [(table.names[k], table.texts(k).fill_null("").rechunk()) for k in texts if table.names[k]]
-    groups = _groups(table, ids, limits)
+    groups = _rows_by_sample(table, id_column, limits)
     events = _events(table, numeric, np.concatenate(list(groups.values())))
     lines, start = table.lines.to_numpy(), 0
     for name, rows in groups.items():

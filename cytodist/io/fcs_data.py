@@ -1,4 +1,4 @@
-"""The DATA segment of an FCS data set: stored numbers to linear values."""
+"""Read the DATA segment of an FCS data set, and turn its stored numbers into linear values."""
 
 import math
 from collections.abc import Iterator
@@ -7,27 +7,31 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from cytodist.errors import ReadError
-from cytodist.io.fcs_text import Keywords
+from cytodist.io.fcs_text import Amplifier, Keywords
 from cytodist.numeric.arrays import Array
 
 BLOCK_BYTES = 16 * 2**20
 GAIN_APPLIED = "FLOWCORE_FCSPNGTRANSFORM"
 """flowCore writes this keyword when it has divided by $PnG, and leaves $PnG in place."""
 SIZES = {"F": (4,), "D": (8,), "I": range(1, 9), "A": range(1, 33)}
+"""The bytes that a value may take for each $DATATYPE: float, double, integer and ASCII."""
 
 
 class Parameter(NamedTuple):
     """How one column is stored and scaled."""
 
     type: str
+    """The $DATATYPE."""
     size: int
     """In bytes."""
     range: float
-    amplifier: tuple[float, float] | None
+    amplifier: Amplifier | None
+    """None on a linear channel."""
     gain: float
 
     @property
     def fits_float32(self) -> bool:
+        """Whether float32 holds each linear value exactly."""
         exact = self.type == "F" or (self.type == "I" and min(self.range, 256**self.size) <= 2**24)
         return exact and self.amplifier is None and self.gain == 1
 
@@ -49,7 +53,7 @@ def parameter(keywords: Keywords, number: int, is_time: bool) -> Parameter:
 
 
 def byte_order(keywords: Keywords) -> str:
-    """Return NumPy's sign for the file's byte order."""
+    """Return the file's byte order as NumPy writes it: `<` for little-endian and `>` for big-endian."""
     digits = [character for character in keywords.get("$BYTEORD", "") if character.isdigit()]
     if not digits or digits not in (sorted(digits), sorted(digits, reverse=True)):
         raise ReadError(f"Its byte order ($BYTEORD) is '{keywords.get('$BYTEORD', '')[:20]}', not 1,2,3,4 or 4,3,2,1.")
@@ -65,6 +69,7 @@ def _stored(cells: Array, stored: Parameter, order: str) -> Array:
             raise ReadError("Its ASCII data holds something that is not a number.") from None
     if stored.size in (1, 2, 4, 8):
         return cells.view(f"{order}{'u' if stored.type == 'I' else 'f'}{stored.size}")
+    # NumPy has no integers of 3, 5, 6 or 7 bytes, so these are padded to 8.
     wide = np.zeros((len(cells), cells.shape[1] // stored.size, 8), np.uint8)
     digits = cells.reshape(len(cells), -1, stored.size)
     wide[:, :, : stored.size] = digits if order == "<" else digits[:, :, ::-1]
@@ -73,11 +78,13 @@ def _stored(cells: Array, stored: Parameter, order: str) -> Array:
 
 def _runs(parameters: list[Parameter]) -> Iterator[tuple[int, int]]:
     """Yield the start and stop of each run of columns of one type and size."""
-    starts = [k for k, p in enumerate(parameters) if k == 0 or p[:2] != parameters[k - 1][:2]]
+    formats = [(p.type, p.size) for p in parameters]
+    starts = [k for k in range(len(formats)) if k == 0 or formats[k] != formats[k - 1]]
     return zip(starts, [*starts[1:], len(parameters)], strict=True)
 
 
 def _native(values: Array) -> Array:
+    """Put float32 values into this machine's byte order, overwriting them."""
     if not values.dtype.isnative:  # NumPy swaps bytes in place far more slowly than it converts a block.
         for block in np.array_split(values, 1 + values.size // 2**15):
             block.view(np.float32)[:] = block.astype(np.float32)
@@ -85,6 +92,7 @@ def _native(values: Array) -> Array:
 
 
 def _linear(rows: Array, parameters: list[Parameter], order: str) -> Array:
+    """Turn rows of bytes, one for each event, into linear values: undo the log amplifiers and the gains."""
     if all(p.type == "F" and p.gain == 1 for p in parameters):
         return _native(rows.view(f"{order}f4"))
     dtype = np.float32 if all(p.fits_float32 for p in parameters) else np.float64
@@ -99,7 +107,7 @@ def _linear(rows: Array, parameters: list[Parameter], order: str) -> Array:
         offset += width
     for column, p in zip(values.T, parameters, strict=True):
         if p.amplifier:
-            column[:] = p.amplifier[1] * np.exp(column * (math.log(10) * p.amplifier[0] / p.range))
+            column[:] = p.amplifier.lowest * np.exp(column * (math.log(10) * p.amplifier.decades / p.range))
         elif p.gain != 1:
             column /= p.gain
     return values

@@ -1,9 +1,10 @@
-"""The TEXT segment of an FCS data set."""
+"""Read the keywords in the TEXT segment of an FCS data set."""
 
 import math
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,28 +12,46 @@ from cytodist.errors import ReadError
 from cytodist.io.text import decode
 from cytodist.sample import Spillover
 
+MAX_DECADES = 30
+IDENTITY_TOLERANCE = 1e-5
+"""A spillover matrix that is this close to the identity does nothing."""
+
+
+class Amplifier(NamedTuple):
+    """The scale of a log amplifier, from $PnE."""
+
+    decades: float
+    lowest: float
+    """The linear value of a stored zero."""
+
 
 class Keywords(dict[str, str]):
-    """Keywords in upper case, and their values without padding."""
+    """Keywords in upper case, and their values without padding.
+
+    Values are held as Latin-1, which keeps every byte. `text` decodes those that are meant for people.
+    """
 
     @classmethod
     def parse(cls, segment: bytes) -> "Keywords":
         """Split a segment at its delimiter.
 
-        A doubled delimiter inside a value stands for itself. Straight after a keyword it is an
+        A doubled delimiter inside a value stands for one delimiter. Straight after a keyword it is an
         empty value, which the standard forbids and many instruments write.
         """
-        tokens = (text := segment.decode("latin-1"))[1:].split(text[0])
+        text = segment.decode("latin-1")
+        delimiter = text[0]
+        tokens = text[1:].split(delimiter)
         if "" in tokens[:-1]:
-            tokens = list(_rejoined(tokens, text[0]))
+            tokens = list(_rejoined(tokens, delimiter))
         keys, values = tokens[0:-1:2], tokens[1::2]
         padding = repeat(" \t\r\n\0")
+        # The pairs go in backwards, so that a keyword which repeats keeps its first value.
         return cls(
             zip(map(str.upper, map(str.strip, keys[::-1], padding)), map(str.strip, values[::-1], padding), strict=True)
         )
 
     def text(self, key: str) -> str | None:
-        """Return a value that people read, decoded. Values are held byte for byte until then."""
+        """Return a keyword's value as decoded text, or None if it is missing or empty."""
         return _decoded(self[key]) if self.get(key) else None
 
     def number(self, key: str) -> float | None:
@@ -40,21 +59,22 @@ class Keywords(dict[str, str]):
         return _number(self.get(key, ""))
 
     def whole(self, key: str) -> int:
-        """Return a keyword that the file cannot be read without, as a whole number."""
+        """Return a required keyword's value as a whole number, or refuse the file."""
         value = self.number(key)
         if value is None or value < 0 or value != int(value):
             found = f"is '{self[key][:40]}', not a whole number" if key in self else "is missing"
             raise ReadError(f"Its keyword {key} {found}. The file is damaged: export it again.")
         return int(value)
 
-    def amplifier(self, parameter: int) -> tuple[float, float] | None:
-        """Return the decades and the lowest value of a log amplifier, or None for a linear one."""
+    def amplifier(self, parameter: int) -> Amplifier | None:
+        """Return the scale of a parameter's log amplifier, or None if the parameter is linear."""
         key = f"$P{parameter}E"
         parts = (self.get(key) or "0,0").split(",")
+        # Four parts are two numbers with decimal commas.
         numbers = _numbers([".".join(parts[:2]), ".".join(parts[2:])] if len(parts) == 4 else parts)
-        if len(numbers) not in (1, 2) or not 0 <= numbers[0] <= 30 or min(numbers) < 0:
+        if len(numbers) not in (1, 2) or not 0 <= numbers[0] <= MAX_DECADES or min(numbers) < 0:
             raise ReadError(f"Its keyword {key} is '{self[key][:40]}', which is not an amplifier's scale.")
-        return (numbers[0], sum(numbers[1:]) or 1.0) if numbers[0] else None
+        return Amplifier(decades=numbers[0], lowest=sum(numbers[1:]) or 1.0) if numbers[0] else None
 
     def spillover(self, names: list[str]) -> Spillover | None:
         """Return the spillover matrix, with parameter numbers turned into names. None if it does nothing."""
@@ -72,6 +92,7 @@ class Keywords(dict[str, str]):
 
 
 def _rejoined(tokens: list[str], delimiter: str) -> Iterator[str]:
+    """Yield keywords and values in turn, putting together again each value that was split at a doubled delimiter."""
     at = 0
     while at + 1 < len(tokens):
         key, value = tokens[at], tokens[at + 1]
@@ -89,7 +110,10 @@ def _decoded(value: str) -> str:
 
 @lru_cache(maxsize=32)
 def _spillover(text: str, names: tuple[str, ...]) -> Spillover | None:
-    """Parse a matrix once for all the files of an experiment."""
+    """Parse a count n, then n names and n * n values. It is cached because an experiment's files repeat the matrix.
+
+    A damaged matrix comes back empty. One that is absent or does nothing gives None.
+    """
     count, *parts = (part.strip() for part in text.strip(", ").split(","))
     n = int(count) if count.isdecimal() and len(count) < 5 else -1
     if len(parts) == n:
@@ -100,7 +124,7 @@ def _spillover(text: str, names: tuple[str, ...]) -> Spillover | None:
     if n < 1 or len(values) != n * n:
         return Spillover(channels=channels, matrix=[])
     matrix = np.reshape(values, (n, n))
-    if np.abs(matrix - np.eye(n)).max() <= 1e-5 or not matrix.any():
+    if np.abs(matrix - np.eye(n)).max() <= IDENTITY_TOLERANCE or not matrix.any():
         return None
     return Spillover(channels=channels, matrix=matrix.tolist())
 
@@ -115,6 +139,6 @@ def _number(text: str) -> float | None:
 
 
 def _numbers(texts: list[str]) -> list[float]:
-    """Return all the texts as finite numbers, or none of them."""
+    """Return the texts as numbers, or an empty list if any of them is not a finite number."""
     numbers = [number for number in map(_number, texts) if number is not None]
     return numbers if len(numbers) == len(texts) else []

@@ -26,7 +26,7 @@ class Grid(NamedTuple):
     names: list[str]
     batches: Callable[[], Iterable[Batch]]
     semicolons: bool = False
-    """Semicolons separate the cells, which suggests decimal commas."""
+    """Whether semicolons separate the cells, which suggests decimal commas."""
 
 
 def batch_rows(width: int) -> int:
@@ -54,13 +54,18 @@ def _without_blank_rows(batch: Batch) -> Batch:
 
 
 def _is_footer(cells: pl.DataFrame, row: int, names: list[str]) -> bool:
-    """Tell a total, or a note under the table, from its last row."""
+    """Tell whether a row at the end of a table is not data: it is blank, a note, or a total."""
     filled = [(k, text) for k, cell in enumerate(cells.row(row)) if cell is not None and (text := str(cell).strip())]
     if not filled:
         return True
     column, text = filled[0]
     is_note = len(filled) == 1 and cells.width > 1 and (column == 0 or not names[column]) and is_word(text)
-    return is_note or (bool(_TOTAL.fullmatch(text)) and (cells.to_series(column).cast(pl.String) == text).sum() <= 1)
+    if is_note:
+        return True
+    if not _TOTAL.fullmatch(text):
+        return False
+    texts = cells.to_series(column).cast(pl.String)
+    return len(texts.filter(texts == text)) <= 1  # A word such as "total" is a label if other rows have it too.
 
 
 def _without_footer(batch: Batch, names: list[str]) -> Batch:
@@ -72,7 +77,7 @@ def _without_footer(batch: Batch, names: list[str]) -> Batch:
 
 
 def body(grid: Grid) -> Iterator[Batch]:
-    """Yield at least one batch, with no blank rows and no footer."""
+    """Yield the grid's batches without blank rows and without the footer. An empty table gives one empty batch."""
     held = numbered(pl.DataFrame(schema={str(k): pl.String for k in range(len(grid.names))}), 1)
     for batch in map(_without_blank_rows, grid.batches()):
         if held.lines.is_empty():

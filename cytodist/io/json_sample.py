@@ -1,4 +1,4 @@
-"""The JSON form of a sample.
+"""Read a sample that is written as JSON.
 
 Parsed JSON takes many times the memory of its numbers, so the rows of `events` are parsed some thousands at a time.
 """
@@ -44,6 +44,7 @@ def _batches(data: bytes, start: int, end: int) -> Iterator[bytes]:
 
 
 def _parsed(batch: bytes, rows_before: int) -> Floats:
+    """Parse one batch of rows. `rows_before` lets an error give its row's number in the whole sample."""
     try:
         return np.array(_ROWS.validate_json(batch), np.float64)
     except ValidationError as error:
@@ -82,12 +83,12 @@ def _sample(data: bytes) -> JsonSample:
 
 
 def read_json(data: bytes, limits: Limits) -> ParsedSample:
-    """Draft a sample from its JSON form."""
+    """Read a JSON sample. The rows of `events` are cut out and parsed in batches, and then the rest is parsed."""
     if len(data) > MAX_SIDE_FILE_BYTES:
         raise ReadError(f"A JSON sample is limited to {MAX_SIDE_FILE_BYTES:,} bytes. Send FCS or Parquet.")
     before = _BEFORE_ROWS.search(data)
     if before is None:
-        _sample(data)
+        _sample(data)  # If the JSON has another fault, this raises a more exact error.
         raise ReadError('It has no events. Give them as "events": [[1, 2], [3, 4]], with one row for each event.')
     after = _AFTER_ROWS.search(data, before.end())
     if after is None:

@@ -1,4 +1,4 @@
-"""Tell markers from the other things that instruments and exports put in columns, by their names and keywords."""
+"""Decide from names and keywords what kind each column is: a marker, scatter, time, a barcode and so on."""
 
 import re
 from collections import Counter, defaultdict
@@ -21,6 +21,8 @@ class Declared(NamedTuple):
 
 
 class Column(NamedTuple):
+    """What is known of a column before its values are read."""
+
     name: str
     marker: str | None
     log_amplified: bool
@@ -28,7 +30,7 @@ class Column(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The marker as a `name_key`, or nothing if it is missing or only repeats the name."""
+        """The marker as a `name_key`. It is empty if the marker is missing or only repeats the name."""
         repeats_name = split_pulse(self.marker or self.name)[0] == split_pulse(self.name)[0]
         return "" if repeats_name else name_key(self.marker or "")
 
@@ -75,20 +77,23 @@ _BY_MASS_LABEL = _patterns({
 })  # fmt: skip
 _EMPTY_LABEL = re.compile(rf"({_EMPTY})( ?\d+)?( [ah])?")
 _REPORTER = re.compile(r"\b(e?[bcgry]fp|m?cherry|(td)?tomato|ds ?red|m?venus|cfse|ctv|cell ?(trace|tracker))")
-"""These are measured for their own sake, so a channel that is named after one needs no label."""
+"""Fluorescent proteins and tracking dyes. They are measured directly, so a channel named after one needs no label."""
 _NEVER_ON_ANTIBODIES = {"Ir", "Pt", "Pd", "Rh", "Ce", "Xe", "I", "Ba", "Cs", "Sn", "Pb", "Os", "BCKG"}
 _DETECTOR = re.compile(r"(duv|uv|v|b|yg|y|r|ir|img ?b|fl|\d{3} ?ch) ?\d{1,3}( \d{3})?")
-SPECTRUM, WHOLE_SPECTRUM = 10, 40
-"""A laser with this many unlabelled detectors, or an instrument with that many, records a spectrum and not dyes."""
+"""The name of a bare detector, such as `V7` or `FL3`. Its first group is the laser."""
+MIN_SPECTRAL_PER_LASER, MIN_SPECTRAL_IN_ALL = 10, 40
+"""With this many unlabelled detectors, on one laser or in all, a file holds a raw spectrum and not dyes."""
 
 
 @lru_cache(maxsize=64)
 def is_mass(columns: tuple[tuple[str, str | None], ...]) -> bool:
-    """Tell whether columns, as names and markers, are a mass cytometer's."""
-    return 2 * sum(bool(metal(name) or metal(marker or "")) for name, marker in columns) >= max(len(columns), 1)
+    """Tell whether columns, given as (name, marker), are a mass cytometer's: at least half have a mass tag."""
+    tagged = [name for name, marker in columns if metal(name) or metal(marker or "")]
+    return 2 * len(tagged) >= max(len(columns), 1)
 
 
 def _match(patterns: list[tuple[Kind, re.Pattern[str]]], text: str) -> Kind:
+    """Return the kind of the first pattern that matches the text, or "marker" if none does."""
     return next((kind for kind, pattern in patterns if pattern.fullmatch(name_key(text))), "marker")
 
 
@@ -108,6 +113,7 @@ def _own_kind(column: Column) -> Kind:
 
 
 def _mass_kinds(columns: list[Column]) -> list[Kind]:
+    """Return the kind of each mass channel, going by its label. Iridium with no label is the DNA intercalator."""
     kinds = [_match(_BY_MASS_LABEL, without_metal(column.marker or column.name)) for column in columns]
     if "marker" not in kinds:  # No channel is labelled, so the elements are all there is to go by.
         kinds = [
@@ -118,16 +124,21 @@ def _mass_kinds(columns: list[Column]) -> list[Kind]:
 
 
 def _twins(columns: list[Column]) -> set[int]:
-    """Return the columns that measure a detector which another column measures better."""
-    pulses: dict[str, list[tuple[int, str]]] = defaultdict(list)
+    """Return the indices of the columns that repeat a detector, such as `FITC-H` beside `FITC-A`.
+
+    Of one detector's columns, those that `rank` puts highest are kept and the others are its twins.
+    """
+    pulses: dict[str, list[tuple[int, str]]] = defaultdict(list)  # Each detector's columns, as index and suffix.
     for index, column in enumerate(columns):
         stem, suffix = split_pulse(column.name)
         is_declared = column.declared.feature and column.declared.detector and "unmixed" not in column.declared.type
         pulses[column.declared.detector if is_declared else stem].append((index, column.declared.feature or suffix))
     is_height = {i: bool(re.search(r"\bh|h\b|peak", suffix)) for group in pulses.values() for i, suffix in group}
-    heights_lead = 2 * sum(all(is_height[i] for i, _ in group) for group in pulses.values()) >= len(pulses)
+    height_only = [group for group in pulses.values() if all(is_height[i] for i, _ in group)]
+    prefers_height = 2 * len(height_only) >= len(pulses)
 
     def rank(pulse: tuple[int, str]) -> tuple[bool, bool, bool, bool]:
+        """List what makes a column preferable, the most important first."""
         index, suffix = pulse
         holds_logarithms = suffix.endswith(("hlog", "alog"))  # A Guava stores these beside the linear values.
         is_log_amplified = columns[index].log_amplified or "log" in suffix
@@ -135,14 +146,14 @@ def _twins(columns: list[Column]) -> set[int]:
             is_compensated(columns[index].name),
             not holds_logarithms,
             is_log_amplified,
-            is_height[index] == heights_lead,
+            is_height[index] == prefers_height,
         )
 
     return {pulse[0] for group in pulses.values() for pulse in group if rank(pulse) < max(map(rank, group))}
 
 
 def _detectors(columns: list[Column]) -> set[int]:
-    """Return the raw detectors of a spectral cytometer."""
+    """Return the indices of the columns that are a spectral cytometer's raw detectors."""
     raw = {i for i, column in enumerate(columns) if column.declared.type == "raw fluorescence"}
     if raw and any(column.declared.type == "unmixed fluorescence" for column in columns):
         return raw
@@ -155,10 +166,11 @@ def _detectors(columns: list[Column]) -> set[int]:
     }
     candidates = lasers.keys() | (raw & unlabelled)
     of_one_laser = max(Counter(laser for laser in lasers.values() if laser != "fl").values(), default=0)
-    return candidates if of_one_laser >= SPECTRUM or len(candidates) >= WHOLE_SPECTRUM else set()
+    return candidates if of_one_laser >= MIN_SPECTRAL_PER_LASER or len(candidates) >= MIN_SPECTRAL_IN_ALL else set()
 
 
-def _names_optics(name: str) -> bool:
+def _is_dye_or_detector(name: str) -> bool:
+    """Tell whether a name is only that of a fluorochrome or a detector."""
     return is_dye(name) or _DETECTOR.fullmatch(split_pulse(name)[0]) is not None
 
 
@@ -166,23 +178,26 @@ def _is_blank(column: Column) -> bool:
     """Tell whether neither a channel's label nor its name says what it measures."""
     if column.label or names_antigen(column.name) or _REPORTER.search(name_key(column.name)):
         return False
-    return _names_optics(column.name) or (not column.marker and bool(split_pulse(column.name)[1]))
+    return _is_dye_or_detector(column.name) or (not column.marker and bool(split_pulse(column.name)[1]))
 
 
 def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
-    """Keep one measurement of each dye that is in use."""
+    """Return the kind of each fluorescence column, so that each dye in use has one column that is a marker."""
     twins = _twins(columns)
     kept = [i for i in range(len(columns)) if i not in twins]
     detectors = {kept[k] for k in _detectors([columns[i] for i in kept])}
     dyes = [columns[i] for i in kept if i not in detectors]
-    most_are_labelled = 2 * sum(bool(c.label) and not _EMPTY_LABEL.fullmatch(c.label) for c in dyes) > len(dyes)
+    labelled = [c for c in dyes if c.label and not _EMPTY_LABEL.fullmatch(c.label)]
+    most_are_labelled = 2 * len(labelled) > len(dyes)
 
     def kind(index: int, column: Column) -> Kind:
         if index in twins or index in detectors:
             return "twin" if index in twins else "detector"
         if _EMPTY_LABEL.fullmatch(column.label) or (most_are_labelled and _is_blank(column)):
             return "unlabelled"
-        is_a_dye = column.label or column.declared.type or _names_optics(column.name) or split_pulse(column.name)[1]
+        is_a_dye = (
+            column.label or column.declared.type or _is_dye_or_detector(column.name) or split_pulse(column.name)[1]
+        )
         return "marker" if is_a_dye or not detectors else "instrument"
 
     return [kind(index, column) for index, column in enumerate(columns)]
@@ -191,15 +206,16 @@ def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
 @lru_cache(maxsize=64)
 def kinds_of(columns: tuple[Column, ...]) -> tuple[Kind, ...]:
     """Return the kind of each column of one file."""
+    # A column such as `PE-T` beside `PE-A` holds the time to the peak of that detector's pulse.
     times_to_peak = {f"{stem} t" for stem, pulse in (split_pulse(column.name) for column in columns) if pulse}
     kinds = ["instrument" if name_key(column.name) in times_to_peak else _own_kind(column) for column in columns]
     rest = [index for index, kind in enumerate(kinds) if kind == "marker"]
     signals = [columns[index] for index in rest]
-    has_metals = is_mass(tuple(c[:2] for c in signals)) or any(c.declared.type == "mass" for c in signals)
+    has_metals = is_mass(tuple((c.name, c.marker) for c in signals)) or any(c.declared.type == "mass" for c in signals)
     classify = _mass_kinds if has_metals else _fluorescence_kinds
     for index, kind in zip(rest, classify(signals), strict=True):
         kinds[index] = kind
-    if not has_metals:  # A mass cytometry table may have lost its metals.
+    if not has_metals:  # A table of mass cytometry may name its columns by their markers alone.
         labels = [_match(_BY_MASS_LABEL, column.name) for column in columns]
         if "dna" in labels and any(re.search(r"(event|cell) ?length|dna ?2", name_key(c.name)) for c in columns):
             kinds = [label if kind == "marker" else kind for kind, label in zip(kinds, labels, strict=True)]

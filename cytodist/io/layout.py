@@ -9,8 +9,13 @@ from itertools import islice
 from cytodist.errors import ReadError
 
 FIRST_ROWS = 1000
+"""The header is looked for among this many rows."""
+DELIMITER_ROWS = 200
+"""The delimiter is chosen from this many rows."""
+BODY_ROWS = 20
+"""At most this many rows, the last of those looked at, are taken as examples of the table's data."""
 MISSING = ["", "na", "nan", "n/a", "#n/a", "null", "none"]
-"""In lower case."""
+"""The ways to write that a cell has no value, in lower case."""
 _DIGITS = r"[\d.,'’\s]*\d[.,]?"
 _NUMBER = re.compile(rf"[-+−]?({_DIGITS}(e[-+]?\d+)?|inf(inity)?)|\({_DIGITS}\)|{_DIGITS}-", re.IGNORECASE)
 
@@ -24,17 +29,23 @@ def first_rows(text: str, delimiter: str, count: int = FIRST_ROWS) -> list[list[
 
 
 def find_delimiter(text: str) -> str:
-    """Return the delimiter that splits most lines alike. Commas come late, since they may be decimal."""
-    widths = dict.fromkeys("\t;,", 0.0)
-    for delimiter in filter(text.__contains__, "\t;,| "):
-        rows = [row for row in first_rows(text, delimiter, 200) if row] or [[]]
+    """Return the first delimiter that splits most lines into the same number of cells, with a row of names among them.
+
+    Commas are tried after tabs and semicolons, since they may be decimal marks. If no delimiter passes, return
+    whichever of those three splits the largest share of the lines.
+    """
+    share_split = dict.fromkeys("\t;,", 0.0)
+    for delimiter in "\t;,| ":
+        if delimiter not in text:
+            continue
+        rows = [row for row in first_rows(text, delimiter, DELIMITER_ROWS) if row] or [[]]
         width, count = Counter(map(len, rows)).most_common(1)[0]
-        names = any(len(row) >= max(width - 1, 2) and not all(map(_is_number, row)) for row in rows)
-        widths[delimiter] = sum(len(row) > 1 for row in rows) / len(rows) if names else 0
-        if width > 1 and names and 2 * count > len(rows):
+        has_names = any(len(row) >= max(width - 1, 2) and not all(map(_is_number, row)) for row in rows)
+        share_split[delimiter] = len([row for row in rows if len(row) > 1]) / len(rows) if has_names else 0
+        if width > 1 and has_names and 2 * count > len(rows):
             return delimiter
-    best = max("\t;,", key=lambda delimiter: widths[delimiter])
-    return best if widths[best] else "\t"
+    best = max("\t;,", key=lambda delimiter: share_split[delimiter])
+    return best if share_split[best] else "\t"
 
 
 def _is_number(cell: str) -> bool:
@@ -42,26 +53,38 @@ def _is_number(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
+    """Tell whether a cell is neither a number nor a missing value."""
     return cell.strip().lower() not in MISSING and not _is_number(cell)
 
 
+def _is_mostly_numbers(rows: list[list[str]], column: int) -> bool:
+    return 2 * len([row for row in rows if column < len(row) and _is_number(row[column])]) > len(rows)
+
+
 def find_header(rows: list[list[str]]) -> int:
-    """Return the index of the row that names the columns, passing over titles and notes."""
+    """Return the index of the row that names the columns, passing over titles and notes.
+
+    The last rows show which columns hold numbers. A candidate for the header has words in those columns, and comes
+    before the numbers start. The header is the first candidate that fills about as many cells as the data does.
+    """
     filled = [(index, row) for index, row in enumerate(rows) if "".join(row).strip()]
     if not filled:
         raise ReadError("It is empty.")
-    body = [row for _, row in filled[-min(20, (len(filled) + 1) // 2) :]]
+    body = [row for _, row in filled[-min(BODY_ROWS, (len(filled) + 1) // 2) :]]
     used = {k for row in body for k, cell in enumerate(row) if cell.strip()}
-    numeric = [k for k in used if 2 * sum(k < len(row) and _is_number(row[k]) for row in body) > len(body)]
-    named: list[tuple[int, int]] = []
+    numeric = [k for k in used if _is_mostly_numbers(body, k)]
+    candidates: dict[int, int] = {}  # The number of filled cells in each candidate, by its index.
     for index, row in filled:
         cells = [row[k] if k < len(row) else "" for k in numeric]
-        numbers, words = sum(map(_is_number, cells)), sum(map(is_word, cells))
-        if numeric and not words and numbers == len(numeric) and named:
+        numbers, words = len(list(filter(_is_number, cells))), len(list(filter(is_word, cells)))
+        if numeric and not words and numbers == len(numeric) and candidates:
             break
         if words >= numbers and (words or not numeric):
-            named.append((sum(bool(cell.strip()) for cell in row), index))
-    if not named:
+            candidates[index] = len([cell for cell in row if cell.strip()])
+    if not candidates:
         raise ReadError("It has no row of column names above its numbers.")
-    full = [index for count, index in named if count >= min(max(named)[0], max(2, len(used) - 1))]
-    return full[-1] if numeric and len(used) <= 2 and full[-1] < filled[-1][0] else full[0]
+    enough_cells = min(max(candidates.values()), max(2, len(used) - 1))
+    full = [index for index, count in candidates.items() if count >= enough_cells]
+    # Above one or two columns a note is as wide as the header, so there the last candidate with rows under it is taken.
+    last_filled, _ = filled[-1]
+    return full[-1] if numeric and len(used) <= 2 and full[-1] < last_filled else full[0]

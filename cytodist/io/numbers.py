@@ -1,4 +1,4 @@
-"""Cells to numbers, whichever marks a spreadsheet used for decimals and thousands."""
+"""Turn cells into numbers, whichever marks a spreadsheet used for decimals and thousands."""
 
 from collections.abc import Iterable
 
@@ -9,22 +9,26 @@ from cytodist.io.grid import Batch
 from cytodist.io.layout import MISSING
 
 _SPACED = r"^[-+]?\d{1,3}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
+"""A number with spaces or apostrophes between its thousands."""
 _ACCOUNTING_NEGATIVE = r"^\((\d[\d.,'’\s]*)\)$|^(\d[\d.,'’\s]*)-$"
 """A spreadsheet's number format can write -1.5 as (1.5) or as 1.5-."""
 _FULL_WIDTH_OFFSET = 0xFEE0
 _ASCII = {"−": "-"} | {chr(ord(character) + _FULL_WIDTH_OFFSET): character for character in "0123456789.,+-"}
+"""The ASCII for the Unicode minus sign, and for the full-width characters of East Asian text."""
 
 
 class NotPlainError(Exception):
-    """A cell starts like a number, but is not one as programs write them."""
+    """A cell starts like a number but is not a plain float, as with `1,5` or `(2.0)`."""
 
 
 def _grouped(mark: str) -> str:
+    """Return the pattern of a number with this mark between its thousands, such as `1,234,567.8`."""
     other = "." if mark == "," else ","
     return rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?$"
 
 
 def _ambiguous(mark: str) -> str:
+    """Return the pattern of a number in which this mark could be for decimals or for thousands, such as `1,234`."""
     return rf"^[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 
 
@@ -44,6 +48,7 @@ def _plain(cells: pl.Series) -> pl.Series:
 
 
 def _with_decimal(cells: pl.Series, mark: str) -> pl.Series:
+    """Convert text to floats, given its decimal mark. A cell that is not a number becomes null."""
     thousands = "." if mark == "," else ","
     joined = cells.str.replace_all(thousands, "", literal=True)
     cells = joined.zip_with(cells.str.contains(_grouped(thousands)).fill_null(False), cells)
@@ -51,20 +56,25 @@ def _with_decimal(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _votes(columns: list[pl.Series]) -> dict[str, int]:
-    """Count for each mark the numbers that show it to be the decimal one."""
+    """Count, for the point and for the comma, the numbers which show that it is the decimal mark."""
     votes = dict.fromkeys(".,", 0)
     for cells in columns:
         for mark, other in (".,", ",."):
             decimal = cells.str.contains(rf"^[-+]?[\d{other}]*[{mark}]\d+([eE][-+]?\d+)?$")
-            votes[mark] += int((decimal & ~cells.str.contains(_ambiguous(mark))).sum())
-            votes[mark] += int(cells.str.contains(rf"^[-+]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$").sum())
+            other_repeats = cells.str.contains(rf"^[-+]?\d{{1,3}}([{other}]\d{{3}}){{2,}}$")
+            votes[mark] += len(cells.filter(decimal & ~cells.str.contains(_ambiguous(mark))))
+            votes[mark] += len(cells.filter(other_repeats))
     return votes
 
 
 def decimal_mark(batches: Iterable[Batch], semicolons: bool) -> str:
-    """Decide from the first rows that show the mark, and refuse to guess whether 1,234 is more than a thousand."""
+    """Return the table's decimal mark, as shown by the first batch of rows that shows it at all.
+
+    If none does, it is a comma in a table with semicolons and otherwise a point. But if such a table has the other
+    mark in a number such as 1,234, it is refused, since a wrong guess would be off by a factor of a thousand.
+    """
     usual, unusual = (",", ".") if semicolons else (".", ",")
-    doubtful: list[tuple[int, str]] = []
+    doubtful: list[tuple[int, str]] = []  # The line and the text of some ambiguous numbers.
     for batch in batches:
         texts = [cells for cells in batch.cells if cells.dtype == pl.String]
         columns = [_plain(cells) for cells in texts if cells.str.contains("[.,]").any()]
@@ -85,7 +95,10 @@ def decimal_mark(batches: Iterable[Batch], semicolons: bool) -> str:
 
 
 def plain_numbers(cells: pl.DataFrame) -> list[pl.Series]:
-    """Return each column as floats, null where a cell is empty or is a word. Raises `NotPlainError`."""
+    """Return each column as floats, null where a cell is empty or is a word.
+
+    Raise `NotPlainError` if a cell looks like a number that only `marked_numbers` can read.
+    """
     numbers = cells.cast(pl.Float64, strict=False).get_columns()
     for column, found in zip(cells, numbers, strict=True):
         has_words = found.null_count() > column.null_count()

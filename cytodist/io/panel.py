@@ -18,7 +18,7 @@ KIND_COLUMNS = ("kind", "marker class")
 KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)} | {
     "type": "marker", "state": "marker", "none": "unlabelled", "unlabeled": "unlabelled",
 }  # fmt: skip
-"""The last ones are the marker classes of CATALYST's panels."""
+"""The words that a panel may use for each kind. "type", "state" and "none" are CATALYST's marker classes."""
 
 
 class PanelRow(NamedTuple):
@@ -28,15 +28,15 @@ class PanelRow(NamedTuple):
 
 
 def _cells(table: Table, headings: tuple[str, ...]) -> list[str | None] | None:
-    """Return the column under the first of the headings that the table has, in the singular or the plural."""
-    keys = [name_key(name) for name in table.names]
-    found = [keys.index(key) for heading in headings for key in (heading, f"{heading}s") if key in keys]
+    """Return the cells under the first of the headings that the table has, in the singular or the plural."""
+    found = table.find_columns(form for heading in headings for form in (heading, f"{heading}s"))
     return table.texts(found[0]).to_list() if found else None
 
 
 def panel_text(rows: Sequence[PanelRow]) -> str:
     """Write a panel as the CSV text that a request takes."""
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([PanelRow._fields, *rows])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([PanelRow._fields, *rows])
     return text.getvalue()
 
 
@@ -54,6 +54,7 @@ def read_panel(table: Table) -> list[PanelRow]:
             raise ReadError(f"Line {line} has the kind '{kind}'. Choose from {quoted(get_args(Kind), 20)}.")
         is_labelled = marker is not None and marker.lower() not in MISSING
         row = PanelRow(channel, marker if is_labelled else None, KINDS[name_key(kind)] if kind else None)
-        if rows.setdefault(name_key(channel), row)[1:] != row[1:]:
+        earlier = rows.setdefault(name_key(channel), row)
+        if (earlier.marker, earlier.kind) != (row.marker, row.kind):
             raise ReadError(f"Line {line} names '{channel}' again, with another marker or kind.")
     return list(rows.values())

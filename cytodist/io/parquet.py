@@ -1,4 +1,4 @@
-"""The rows of a Parquet file."""
+"""Read the rows of a Parquet file."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,11 @@ from cytodist.io.grid import Batch, Grid, batch_rows, numbered
 from cytodist.limits import Limits
 
 BATCHES_PER_READ = 16
-"""Each read decodes the file's metadata and finds its place again, so reads are longer than for text."""
+"""Each read decodes the file's metadata and seeks to its first row, so it takes more rows than a read of text does."""
 
 
 def parquet_grid(data: bytes, limits: Limits) -> Grid:
-    """Read the names. Booleans become 0 and 1, and whatever else is not a number becomes text."""
+    """Open a Parquet file. Booleans become 0 and 1, and whatever else is not a number becomes text."""
     scan = pl.scan_parquet(data)
     names, height = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
     limits.check("max_channels", len(names), "It has {} columns")

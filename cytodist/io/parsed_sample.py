@@ -1,4 +1,4 @@
-"""What every reader gives: a header to complete, and events in blocks of bounded size."""
+"""`ParsedSample`, which every reader returns, and `complete`, which reads its events and finishes its header."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,20 +18,24 @@ from cytodist.text.names import distinct_names, split_heading
 
 @dataclass
 class ParsedSample:
-    """A sample being read. `blocks` can be walked once, and gives C-ordered float32 or float64 rows."""
+    """A sample as a reader returns it, before `complete` has filled in its channels' kinds, means and profiles.
+
+    `blocks` gives the events as C-ordered float32 or float64 arrays of bounded size, and can be iterated only once.
+    """
 
     header: Header
     blocks: Iterable[Array]
     name: str | None = None
-    """Set where the file names its samples."""
+    """The sample's name, if the file gives one."""
     weights: Floats | None = None
     labels: Ints | None = None
+    """For each event and each text column, the index of its value in `header.labels`."""
     declared: list[Declared] | None = None
     """What the file's keywords say of each channel."""
 
 
 def named_channel(heading: str) -> Channel:
-    """Return the channel of a table's column."""
+    """Make a channel from a column's heading, which may hold both a name and a marker."""
     return Channel(*split_heading(heading))
 
 
@@ -44,7 +48,10 @@ def check_shape(events: int, channels: int, limits: Limits) -> None:
 
 
 def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
-    """Refuse weights that do not make a distribution. Messages name a row by `unit` and its number."""
+    """Return the weights as float64, or refuse them if any is negative, missing or too large, or if all are zero.
+
+    A message names row k by `unit` and `numbers[k]`, as in "line 12".
+    """
     bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_VALUE)))
     if len(bad):
         raise ReadError(f"The weight of {unit} {numbers[bad[0]]} is {weights[bad[0]]}: it must be 0 or more.")
@@ -53,7 +60,7 @@ def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
     return np.ascontiguousarray(weights, np.float64)
 
 
-def _name_channels_apart(header: Header) -> None:
+def _make_names_distinct(header: Header) -> None:
     """Put (2), (3) and so on after a name that repeats, in the spillover matrix too, so that each can be chosen."""
     names = [channel.name for channel in header.channels]
     if len(set(names)) < len(names):
@@ -66,19 +73,25 @@ def _name_channels_apart(header: Header) -> None:
 
 
 def _set_kinds(parsed: ParsedSample, values: Array) -> None:
-    """Judge each channel that the reader has not, by its name and keywords and then by its values."""
+    """Set each channel's kind from its name and keywords, and then from its values.
+
+    A kind that the reader has set is kept, and values never overrule a type that the file declares.
+    """
     channels = parsed.header.channels
     declared = parsed.declared or [Declared()] * len(channels)
     columns = (
         Column(c.name, c.marker, c.log_floor is not None, own) for c, own in zip(channels, declared, strict=True)
     )
     for channel, kind in zip(channels, kinds_of(tuple(columns)), strict=True):
-        channel.kind = kind if channel.kind == "marker" else channel.kind
+        if channel.kind == "marker":
+            channel.kind = kind
     for column, kind in bookkeeping_kinds(channels, values).items():
-        channels[column].kind = channels[column].kind if declared[column].type else kind
+        if not declared[column].type:
+            channels[column].kind = kind
 
 
 def _profiled_blocks(parsed: ParsedSample, profiler: Profiler) -> Iterator[Array]:
+    """Yield the sample's blocks, adding each to the profiler on the way."""
     weights = np.empty(0) if parsed.weights is None else parsed.weights / parsed.weights.max()
     start = 0
     for block in parsed.blocks:
@@ -106,10 +119,10 @@ def complete(parsed: ParsedSample, collect: Callable[[Iterable[Array]], Array] =
         if max(profile.highest, -profile.lowest) > MAX_VALUE:
             raise ReadError(f"Channel '{channel.name}' has values past the limit of {MAX_VALUE:g}.")
         channel.mean, channel.profile = mean, profile
-    _name_channels_apart(header)
+    _make_names_distinct(header)
     _set_kinds(parsed, values)
     header.weighted = parsed.weights is not None
     if profiler.has_non_finite:
-        message = "Some events have a missing or infinite value. Jobs drop those where they use that channel."
+        message = "Some events have a missing or infinite value. A job that uses that channel drops those events."
         header.warnings.append(Notice(code="non_finite_events", message=message))
     return values

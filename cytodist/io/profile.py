@@ -1,7 +1,10 @@
-"""How each channel's values are spread, from one pass over a sample's events.
+"""Measure how each channel's values are spread, in one pass over a sample's events.
 
 Quantiles come from a histogram of all the events, so neither their order nor the digits that an export keeps can
-change them. Its buckets are an eighth of a doubling wide, and a quantile is the edge of its bucket that is nearer zero.
+change them. Eight buckets span a factor of two, and a quantile is the edge of its bucket that is nearer zero.
+
+A channel's histogram has `BUCKETS` negative buckets, one for zero (at the index `BUCKETS`), `BUCKETS` positive ones,
+and a last one for the values that are not finite.
 """
 
 import numpy as np
@@ -11,20 +14,26 @@ from cytodist.numeric.jit import at, kernel
 from cytodist.sample import Profile
 
 FIRST_BUCKET, BUCKETS = (127 - 20) * 8, 64 * 8
-"""A float32's exponent and three leading bits number its bucket. These cover sizes from 2^-20 to 2^44."""
+"""A float32's exponent and first three mantissa bits give its bucket. The buckets cover sizes from 2^-20 to 2^44."""
+WITHOUT_SIGN, INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
+"""The mask that clears a float32's sign bit, and the bits of infinity."""
 CHUNK_ROWS = 64
 STRAY_EVENTS, STRAY_SHARE, MAX_STRAY_SHARE = 19, 0.001, 0.02
-"""At each end of a channel 19 events may be wild, or a thousandth if that is more, but never more than 2%."""
+"""`low` and `high` ignore the strays at each end: 19 events, or a thousandth if that is more, but at most 2%."""
 MAX_ABSURD_SHARE = 0.05
+"""No instrument reaches the two outermost buckets, so their events are ignored too, up to this share of all events."""
 POPULATION_EVENTS, POPULATION_BUCKETS, GAP_BUCKETS = 20, 16, 24
-"""This many events within a factor of 4, and 8 times above the rest, are a rare population and not wild."""
+"""20 events within a factor of 4 of each other, and 8 times above the rest, are a rare population and not strays."""
+SUM, WEIGHT, LOWEST, HIGHEST, FRACTIONS = range(5)
+"""The rows of `totals`, which has a column for each channel."""
 
 
 @kernel
 def _add_totals(block: Array, weights: Floats, totals: Floats) -> None:
-    """Add a block to each column's weighted sum, finite weight, minimum, maximum and count of fractions.
+    """Add a block to each channel's weighted sum, weight, minimum, maximum and count of values that are not whole.
 
-    Sixteen rows are taken as one, so that the inner loop is long enough for SIMD on few channels.
+    Only finite values count. If `weights` is empty, each event weighs 1 and sixteen rows are taken as one, so that
+    the inner loop is long enough for SIMD on few channels.
     """
     d, values = block.shape[1], block.reshape(-1)
     width = d if len(weights) else 16 * d
@@ -42,23 +51,22 @@ def _add_totals(block: Array, weights: Floats, totals: Floats) -> None:
             highs[k] = value if finite & (value > highs[k]) else highs[k]
     for k in range(width):
         c = k % d
-        totals[0, c], totals[1, c] = totals[0, c] + sums[k], totals[1, c] + masses[k]
-        totals[2, c], totals[3, c] = min(totals[2, c], lows[k]), max(totals[3, c], highs[k])
-        totals[4, c] += fractions[k]
+        totals[SUM, c] += sums[k]
+        totals[WEIGHT, c] += masses[k]
+        totals[LOWEST, c] = min(totals[LOWEST, c], lows[k])
+        totals[HIGHEST, c] = max(totals[HIGHEST, c], highs[k])
+        totals[FRACTIONS, c] += fractions[k]
 
 
 @kernel
 def _add_counts(block: Array, highest: Floats, counts: Ints, at_highest: Ints) -> None:
-    """Add a block to each column's histogram, and count its values that equal `highest`.
+    """Add a block to each channel's histogram in `counts`, and count in `at_highest` its values that equal `highest`.
 
-    The buckets run from the most negative, through zero, to the most positive. A last one takes what is not finite.
+    Each chunk of rows is converted to float32, then its buckets are found from the bits, and then they are counted.
     """
     d, values, size = block.shape[1], block.reshape(-1), 2 * BUCKETS + 2
-    singles, places, cells = (
-        np.empty(CHUNK_ROWS * d, np.float32),
-        np.empty(CHUNK_ROWS * d, np.int32),
-        counts.reshape(-1),
-    )
+    singles, indices = np.empty(CHUNK_ROWS * d, np.float32), np.empty(CHUNK_ROWS * d, np.int32)
+    flat_counts = counts.reshape(-1)
     columns, bits = np.arange(CHUNK_ROWS * d) % d, singles.view(np.int32)
     starts, tops, equal = (columns * size).astype(np.int32), highest[columns], np.zeros(CHUNK_ROWS * d, np.int32)
     for start in range(0, len(values), CHUNK_ROWS * d):
@@ -68,29 +76,32 @@ def _add_counts(block: Array, highest: Floats, counts: Ints, at_highest: Ints) -
             singles[k] = min(max(value, -1e30), 1e30) if abs(value) < np.inf else np.inf
             equal[k] += 1 if value == tops[k] else 0
         for k in range(count):
-            magnitude = bits[k] & 0x7FFFFFFF
+            magnitude = bits[k] & WITHOUT_SIGN
             step = min(max((magnitude >> 20) - FIRST_BUCKET + 1, 0), BUCKETS)
-            place = BUCKETS - step if bits[k] < 0 else BUCKETS + step
-            places[k] = starts[k] + (size - 1 if magnitude == 0x7F800000 else place)
+            bucket = BUCKETS - step if bits[k] < 0 else BUCKETS + step
+            indices[k] = starts[k] + (size - 1 if magnitude == INFINITY_BITS else bucket)
         for k in range(count):
-            cells[at(places[k])] += 1
+            flat_counts[at(indices[k])] += 1
     for k in range(len(equal)):
         at_highest[columns[k]] += equal[k]
 
 
 @kernel
-def _edge(place: int, lowest: float, highest: float) -> float:
+def _edge(bucket: int, lowest: float, highest: float) -> float:
     """Return the value that stands for a bucket. The outermost two have no end, so the extremes stand for them."""
-    step = abs(place - BUCKETS)
+    step = abs(bucket - BUCKETS)
     size = 0.0 if step == 0 else (1 + (step - 1) % 8 / 8) * 2.0 ** ((step - 1) // 8 - 20)
     if step == BUCKETS:
-        return lowest if place < BUCKETS else highest
-    return -size if place < BUCKETS else size
+        return lowest if bucket < BUCKETS else highest
+    return -size if bucket < BUCKETS else size
 
 
 @kernel
 def _rare_population(counts: Ints, top: int) -> int:
-    """Return the highest bucket of a population that holds most events far above the bucket `top`, or else `top`."""
+    """Return the highest bucket of a rare population far above the bucket `top`, or `top` if there is none.
+
+    The population must hold at least three quarters of the events that are that far above.
+    """
     first, end = max(top, BUCKETS) + GAP_BUCKETS, 2 * BUCKETS
     far = counts[first:end].sum()
     for last in range(end - 1, first - 1, -1):
@@ -102,41 +113,65 @@ def _rare_population(counts: Ints, top: int) -> int:
 
 @kernel
 def _quantiles(counts: Ints, lowest: Floats, highest: Floats) -> Floats:
-    """Return each column's five quantiles, its count of finite values, of those not above zero, and of strays."""
+    """Return a row of eight numbers for each channel.
+
+    The first five are `Profile`'s low, p02, p25, p99 and high. Then come the number of finite values, the number that
+    are not above zero, and the number of strays that are allowed at each end.
+    """
     found = np.zeros((len(counts), 8))
     for c in range(len(counts)):
         events = counts[c, :-1].sum()
         at_most = max(MAX_STRAY_SHARE * events, 1 if events >= POPULATION_EVENTS else 0)
         strays = int(min(max(STRAY_EVENTS, STRAY_SHARE * events), at_most))
-        # No instrument reaches the outermost buckets, so whatever lies there is wild unless it is common.
-        absurd = counts[c, 0] + counts[c, 2 * BUCKETS] <= MAX_ABSURD_SHARE * events
-        below, above = (strays + counts[c, 0], strays + counts[c, 2 * BUCKETS]) if absurd else (strays, strays)
-        last = events - 1 - above
-        ranks = below, max(int(0.02 * events), below), events // 4, min(int(0.99 * events), last), last
-        place, seen = 0, counts[c, 0]
+        absurd_low, absurd_high = counts[c, 0], counts[c, 2 * BUCKETS]
+        absurd_are_rare = absurd_low + absurd_high <= MAX_ABSURD_SHARE * events
+        ignored_low, ignored_high = (strays + absurd_low, strays + absurd_high) if absurd_are_rare else (strays, strays)
+        first, last = ignored_low, events - 1 - ignored_high
+        ranks = first, max(int(0.02 * events), first), events // 4, min(int(0.99 * events), last), last
+        bucket, seen = 0, counts[c, 0]
         for k in range(5 if events else 0):
             while seen <= ranks[k]:
-                place += 1
-                seen += counts[c, place]
-            found[c, k] = _edge(_rare_population(counts[c], place) if k == 4 else place, lowest[c], highest[c])
+                bucket += 1
+                seen += counts[c, bucket]
+            found[c, k] = _edge(_rare_population(counts[c], bucket) if k == 4 else bucket, lowest[c], highest[c])
         found[c, 5], found[c, 6], found[c, 7] = events, counts[c, : BUCKETS + 1].sum(), strays
     return found
 
 
+def _profile(totals: list[float], quantiles: list[float], at_highest: int) -> Profile:
+    """Make one channel's profile from its column of `totals` and its row from `_quantiles`."""
+    low, p02, p25, p99, high, events, not_positive, strays = quantiles
+    if not events:
+        return Profile()
+    return Profile(
+        lowest=totals[LOWEST],
+        highest=totals[HIGHEST],
+        low=low,
+        p02=p02,
+        p25=p25,
+        p99=p99,
+        high=high,
+        whole=totals[FRACTIONS] <= strays,
+        share_not_positive=not_positive / events,
+        share_at_highest=at_highest / events,
+    )
+
+
 class Profiler:
-    """Takes a sample's events a block at a time."""
+    """Builds each channel's mean and `Profile` from a sample's events, which are added a block at a time."""
 
     def __init__(self, channels: int) -> None:
-        self._totals = np.array([0, 0, np.inf, -np.inf, 0])[:, None].repeat(channels, axis=1)
+        self._totals = np.zeros((5, channels))
+        self._totals[LOWEST], self._totals[HIGHEST] = np.inf, -np.inf
         self._counts = np.zeros((channels, 2 * BUCKETS + 2), np.int32)
         self._at_highest = np.zeros(channels, np.int64)
 
     def add(self, block: Array, weights: Floats) -> None:
-        """Take more events. `weights` is empty if they all weigh the same."""
-        highest_before = self._totals[3].copy()
+        """Add a block of events. `weights` is empty if they all weigh the same."""
+        highest_before = self._totals[HIGHEST].copy()
         _add_totals(block, weights, self._totals)
-        self._at_highest[self._totals[3] > highest_before] = 0
-        _add_counts(block, self._totals[3], self._counts, self._at_highest)
+        self._at_highest[self._totals[HIGHEST] > highest_before] = 0
+        _add_counts(block, self._totals[HIGHEST], self._counts, self._at_highest)
 
     @property
     def has_non_finite(self) -> bool:
@@ -144,14 +179,10 @@ class Profiler:
 
     def means(self) -> list[float | None]:
         """Return each channel's weighted mean, or None if it has no finite value."""
-        return [total / mass if mass > 0 else None for total, mass in zip(*self._totals[:2].tolist(), strict=True)]
+        sums, weights = self._totals[SUM].tolist(), self._totals[WEIGHT].tolist()
+        return [total / weight if weight > 0 else None for total, weight in zip(sums, weights, strict=True)]
 
     def profiles(self) -> list[Profile]:
-        quantiles = _quantiles(self._counts, self._totals[2], self._totals[3]).tolist()
-        rows = zip(self._totals[2:].T.tolist(), quantiles, self._at_highest.tolist(), strict=True)
-        return [
-            Profile(lowest, highest, low, p02, p25, p99, high, fractions <= strays, dark / events, at_highest / events)
-            if events
-            else Profile()
-            for (lowest, highest, fractions), (low, p02, p25, p99, high, events, dark, strays), at_highest in rows
-        ]
+        """Return each channel's profile."""
+        quantiles = _quantiles(self._counts, self._totals[LOWEST], self._totals[HIGHEST])
+        return list(map(_profile, self._totals.T.tolist(), quantiles.tolist(), self._at_highest.tolist()))

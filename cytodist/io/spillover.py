@@ -1,4 +1,4 @@
-"""A spillover matrix saved as a table."""
+"""Read a spillover matrix that was saved as a table."""
 
 import numpy as np
 
@@ -22,12 +22,12 @@ def read_spillover(data: bytes) -> Spillover:
             raise table.not_a_number(column, row)
     channels = [named_channel(table.names[k].lstrip("# ")).name for k in columns]
     matrix = np.column_stack([table.numbers[k].to_numpy() for k in columns])
-    for column in texts:
+    for column in texts:  # If a column of text names the rows, put them in the order of the columns.
         rows = [name_key(named_channel(name or "").name) for name in table.texts(column)]
         if sorted(rows) == sorted(map(name_key, channels)):
             matrix = matrix[[rows.index(name_key(channel)) for channel in channels]]
             break
     matrix = matrix / (100 if np.allclose(np.diag(matrix), 100) else 1)
     if not np.allclose(np.diag(matrix), 1, atol=0.01):
-        raise ReadError("A spillover table has 1 or 100 all along its diagonal. Put its rows in the columns' order.")
+        raise ReadError("A spillover table needs 1 or 100 all along its diagonal. Put its rows in the columns' order.")
     return Spillover(channels=channels, matrix=matrix.tolist())

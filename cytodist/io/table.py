@@ -1,4 +1,4 @@
-"""CSV, TSV, xlsx and Parquet as people save them, to named columns.
+"""Read CSV, TSV, xlsx and Parquet files, as people save them, into named columns.
 
 Events, sample sheets and spillover matrices all come through here.
 """
@@ -7,7 +7,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,19 +23,23 @@ from cytodist.io.numbers import NotPlainError, decimal_mark, marked_numbers, pla
 from cytodist.io.parquet import parquet_grid
 from cytodist.io.workbook import workbook_grid
 from cytodist.limits import MAX_SHEET_CELLS, MAX_TEXT_TABLE_BYTES, MAX_TEXT_TABLE_LINES, Limits
+from cytodist.text.names import name_key
 
 BYTES_PER_CELL = 24
 """The memory that reading events takes: three times the eight bytes of a value."""
 
 Rows = Callable[[], Iterator[Batch]]
-"""Starts at the first row each time that it is called."""
+"""A function that yields a table's rows in batches, from the first row each time that it is called."""
 
 
 @dataclass
 class _Column:
-    """One column, gathered a batch at a time. Text takes more memory than numbers, so only that of labels is kept."""
+    """One column, gathered a batch at a time.
 
-    position: int
+    Text takes more memory than numbers, so `cells` keeps the text only for as long as the column has shown no number.
+    """
+
+    index: int
     numbers: pl.Series = field(default_factory=partial(pl.Series, dtype=pl.Float64))
     is_word: pl.Series = field(default_factory=partial(pl.Series, dtype=pl.Boolean))
     cells: pl.Series | None = field(default_factory=partial(pl.Series, dtype=pl.String))
@@ -63,22 +67,34 @@ class Table:
     def __init__(self, names: list[str], rows: Rows, semicolons: bool, limits: Limits) -> None:
         self.lines, columns = _columns(rows, len(names), semicolons, limits)
         self._rows = rows
-        self._columns = [column for column in columns if names[column.position] or not column.is_empty]
-        self.names = [names[column.position] for column in self._columns]
+        self._columns = [column for column in columns if names[column.index] or not column.is_empty]
+        self.names = [names[column.index] for column in self._columns]
         self.numbers = [column.numbers for column in self._columns]
 
+    def find_columns(self, headings: Iterable[str]) -> list[int]:
+        """Return the index of the column under each of the headings that the table has, in the headings' order.
+
+        Case and punctuation are ignored. If several columns have one heading, the first is taken.
+        """
+        keys = [name_key(name) for name in self.names]
+        return [keys.index(key) for key in map(name_key, headings) if key in keys]
+
     def texts(self, column: int) -> pl.Series:
-        """One column as stripped text with plain spaces, null where a cell is empty. That of numbers is read again."""
+        """Return a column as stripped text with plain spaces, null where a cell is empty.
+
+        The text of a column with numbers was not kept, so the first call for such a column reads the rows again.
+        """
         found = self._columns[column]
         if found.cells is None:
-            found.cells = pl.concat(batch.cells.to_series(found.position).cast(pl.String) for batch in self._rows())
+            found.cells = pl.concat(batch.cells.to_series(found.index).cast(pl.String) for batch in self._rows())
         return found.cells.str.replace_all("\u00a0", " ", literal=True).str.strip_chars().replace("", None)
 
     def words(self, column: int) -> pl.Series:
-        """The rows whose cell is neither a number nor a way to write that there is none."""
+        """Return the rows in which this column holds a word: not a number, and not a missing value such as `NA`."""
         return self._columns[column].is_word.arg_true()
 
     def not_a_number(self, column: int, row: int) -> ReadError:
+        """Return the error for a cell that should have held a number."""
         found = (self.texts(column)[row] or "")[:60]
         return ReadError(f"Line {self.lines[row]} has '{found}' in column '{self.names[column]}', not a number.")
 
@@ -86,8 +102,8 @@ class Table:
 def _gather(
     batches: Iterator[Batch], width: int, convert: Callable[[pl.DataFrame], list[pl.Series]], limits: Limits
 ) -> tuple[pl.Series, list[_Column]]:
-    """Return the line of each row, and the columns."""
-    lines, columns = pl.Series(dtype=pl.UInt32), [_Column(position) for position in range(width)]
+    """Read all the batches, using `convert` to get their numbers. Return each row's line number, and the columns."""
+    lines, columns = pl.Series(dtype=pl.UInt32), [_Column(index) for index in range(width)]
     for batch in batches:
         lines.append(batch.lines)
         limits.check("max_memory_bytes", BYTES_PER_CELL * width * len(lines), "Its table would need at least {} bytes")
@@ -97,7 +113,7 @@ def _gather(
 
 
 def _columns(rows: Rows, width: int, semicolons: bool, limits: Limits) -> tuple[pl.Series, list[_Column]]:
-    """Take the numbers as they stand, and start again with the table's decimal mark if any needs more care."""
+    """Try to read the numbers as plain floats, which is fast. If that fails, find the decimal mark and start again."""
     if not semicolons:
         with suppress(NotPlainError):
             return _gather(rows(), width, plain_numbers, limits)
@@ -107,6 +123,7 @@ def _columns(rows: Rows, width: int, semicolons: bool, limits: Limits) -> tuple[
 
 @contextmanager
 def _refusing_damage() -> Iterator[None]:
+    """Turn the errors that the parsing libraries raise on a damaged file into a `ReadError`."""
     try:
         yield
     except (
@@ -125,7 +142,7 @@ def _refusing_damage() -> Iterator[None]:
 
 
 def _grid(file: BinaryIO, limits: Limits) -> Grid:
-    """Tell a table's format from its content."""
+    """Open a table with the reader for its format, which is recognised by the file's first bytes."""
     signature = file.read(4)
     file.seek(0)
     match signature:

@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""Decode text whose encoding is not stated."""
 
 from bs4 import UnicodeDammit
 

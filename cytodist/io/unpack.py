@@ -21,7 +21,7 @@ def _is_gzipped(file: io.BufferedReader) -> bool:
 
 @contextmanager
 def unpacked(path: Path, limits: Limits, scratch: Path | None = None) -> Iterator[BinaryIO]:
-    """Yield the file's content. A gzipped one is unpacked into `scratch` first."""
+    """Yield the file's content. A gzipped file is first unpacked to a temporary file in the folder `scratch`."""
     with path.open("rb") as file:
         limits.check("max_upload_bytes", path.stat().st_size, "It has {} bytes")
         if not _is_gzipped(file):

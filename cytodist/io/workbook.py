@@ -1,4 +1,4 @@
-"""The one table of an xlsx workbook."""
+"""Read an xlsx workbook, which must hold a table on exactly one of its sheets."""
 
 import io
 import string
@@ -19,9 +19,9 @@ BYTES_PER_CELL = 200
 """The memory that loading a sheet takes for each cell, empty or not, between A1 and its last row and column."""
 SMALL_SHEET_CELLS = 500_000
 MAX_CELLS_PER_FILLED_CELL = 10
-"""A sheet that is not small and is emptier than this has a stray cell far from its table."""
+"""A sheet that spans more cells than both of these allow is refused: it has a stray cell far from its table."""
 _FILLED_CELL = r'^[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
-"""The tag of a cell with content, from its address on. A cell that has only a style closes itself."""
+"""The XML tag of a cell with content, from its address on. The tag of a cell that has only a style ends in `/>`."""
 
 
 def _filled_cells(xml: IO[bytes]) -> Iterator[pl.DataFrame]:
@@ -41,6 +41,7 @@ def _filled_cells(xml: IO[bytes]) -> Iterator[pl.DataFrame]:
 
 
 def _column_number(letters: str) -> int:
+    """Return 1 for column A, 27 for column AA, and so on."""
     number = 0
     for letter in letters:
         number = 26 * number + ord(letter) - ord("A") + 1
@@ -70,7 +71,7 @@ def _extent(archive: zipfile.ZipFile, part: str) -> int:
 
 
 def _check_size(data: bytes, limits: Limits) -> None:
-    """Refuse a workbook before it is loaded, since the loader aborts the process when memory runs out."""
+    """Refuse too large a workbook before loading it, since the loader aborts the process when memory runs out."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check("max_upload_bytes", sum(part.file_size for part in archive.infolist()), "Unpacked, it has {} bytes")
     parts = [name for name in archive.namelist() if name.startswith("xl/")]
@@ -94,7 +95,7 @@ def _only_table(book: fastexcel.ExcelReader) -> tuple[str, pl.DataFrame]:
 
 
 def _as_text(cells: pl.DataFrame) -> pl.DataFrame:
-    """Write numbers with all their digits and no more."""
+    """Turn numbers into text at full precision, with no `.0` after a whole number."""
     return cells.with_columns(pl.selectors.numeric().cast(pl.String).str.strip_suffix(".0"))
 
 
@@ -107,7 +108,7 @@ def workbook_grid(data: bytes, limits: Limits) -> Grid:
     rows = [[cell or "" for cell in row] for row in cells.head(FIRST_ROWS).rows()]
     header = find_header(rows)
     cells = cells[header + 1 :]
-    # Numbers read as text keep fewer digits, so the columns that hold nothing else are read again.
+    # Numbers read as text keep fewer digits, so the columns that hold only numbers are read again as numbers.
     exact = book.load_sheet(sheet, header_row=None, skip_rows=header + 1, schema_sample_rows=None)
     if (exact.height, exact.width) == cells.shape:
         columns = zip(cells, exact.to_polars(), strict=True)

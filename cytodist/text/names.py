@@ -1,4 +1,4 @@
-"""How channel and marker names are compared."""
+"""Split channel and marker names into their parts, and reduce them to the forms in which they are compared."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,9 @@ _ELEMENTS = (
 )
 _MASS = r"(?:7[5-9]|[89]\d|1\d\d|20\d)"
 _METAL = re.compile(rf"(?<![A-Za-z0-9])\(?(?:({_ELEMENTS}){_MASS}|{_MASS}({_ELEMENTS}))\)?(?:D[id])?(?![A-Za-z0-9])")
+"""A mass tag, with its mass before or after the element: `Nd142Di`, `142Nd` or `(Nd142)Dd`."""
 _PULSE = re.compile(r"(.+?)((?: (?:a|area|h|height|peak|int|[ah]?(?:lin|log)[ah]?))*)")
+"""A detector, and then any words that say what was measured of its pulse."""
 _LETTERED_ANTIGEN = re.compile(
     r"(.* )?(granzyme|gzm|gr|hla|ig|siglec|cathepsin|cyclin|factor|protein|vegf|mic|ly ?49) [ah]"
 )
@@ -34,7 +36,10 @@ def is_compensated(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
-    """Drop what exports change in a name: case, the compensation mark and the kind of punctuation."""
+    """Reduce a name to lower-case words, so that `Comp-PE-A`, `<PE-A>` and `pe_a` all become `pe a`.
+
+    This drops what exports tend to change: the case, the compensation mark and the kind of punctuation.
+    """
     marked = _COMPENSATED.match(name)
     bare = (marked[1] or marked[2]) if marked else name
     return " ".join(re.findall(r"[^\W_]+|\+", bare.casefold())) or name
@@ -75,7 +80,10 @@ def split_heading(heading: str) -> tuple[str, str | None]:
 
 @lru_cache(maxsize=4096)
 def split_pulse(name: str) -> tuple[str, str]:
-    """Split a name's key into its detector and what was measured of the pulse, such as "a" or "peak lin"."""
+    """Split a name's `name_key` into the detector and what was measured of the pulse, which may be empty.
+
+    `FITC-A` gives ("fitc", "a"), and `FL1 PEAK LIN` gives ("fl1", "peak lin").
+    """
     key = name_key(name)
     parts = None if _LETTERED_ANTIGEN.fullmatch(key) else _PULSE.fullmatch(key)
     return (parts[1], parts[2].strip()) if parts else (key, "")
@@ -91,7 +99,8 @@ def is_dye(name: str) -> bool:
 def marker_key(marker: str, channel: str = "") -> str:
     """Reduce a marker to its antigen, so that `174Yb_HLA-DR`, `HLA-DR FITC` and `HLA-DR-A` all equal `HLADR`.
 
-    `channel` is where the marker was found. Its name counts as a dye, known or not.
+    `channel` is the name of the channel that carries the marker. That name is removed from the marker as a dye
+    would be, even if it is not a known dye.
     """
     words = split_pulse(without_metal(marker))[0]
     own_dye = split_pulse(channel)[0]
@@ -105,12 +114,14 @@ def names_antigen(name: str) -> bool:
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:
-    """Return the names on one line each, with (2), (3) and so on after any that repeat."""
+    """Return the names with their white space collapsed, and with (2), (3) and so on after any that repeat."""
     lines = [" ".join(name.split()) or "sample" for name in names]
-    taken, found = set(lines), {}
+    given = set(lines)
+    found: dict[str, None] = {}  # A set that keeps its order.
     for line in lines:
         name, count = line, 1
-        while name in found or (count > 1 and name in taken):
-            name = f"{line} ({(count := count + 1)})"
-        found[name] = True
+        while name in found or (count > 1 and name in given):
+            count += 1
+            name = f"{line} ({count})"
+        found[name] = None
     return list(found)
