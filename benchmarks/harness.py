@@ -10,7 +10,11 @@ from pathlib import Path
 import psutil
 
 import cytodist
-from cytodist.pipeline.local import cores
+from cytodist.pipeline.threads import cores
+from cytodist.prepare.preparation import apply_steps, fit_preparation
+from cytodist.prepare.step import PreparationReport, RawSample
+from cytodist.sample import DescribedSample, SampleInfo
+from cytodist.specs.prepare import Prepare
 from tests.stack import Stack
 
 missed = []
@@ -52,6 +56,16 @@ def require(name, holds):
 def ratio_row(name, ours, theirs, floor, goal=None):
     require(name, theirs / ours >= floor)
     row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", f"{floor}x", f"{goal}x" if goal else "")
+
+
+def prepared(samples):
+    """Return each sample's events after the default preparation."""
+    described = [
+        DescribedSample(SampleInfo(id="", name="", hash="", events=s.header.events), s.header) for s in samples
+    ]
+    fitted = fit_preparation(Prepare(), described, {})
+    raw = (RawSample(k, "", sample.events, None, PreparationReport()) for k, sample in enumerate(samples))
+    return [apply_steps(fitted.steps, sample, fitted.columns[sample.index]).events.points for sample in raw]
 
 
 def public_files(name):

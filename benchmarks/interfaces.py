@@ -47,6 +47,8 @@ class Study:
         folder.mkdir()
         for k, values in enumerate(cohort(*shape)):
             values[::2] = 3 - values[::2]  # Two modes in every channel, for the thresholds.
+            if k % 2:
+                values[:, 0] += 0.5  # The groups differ, so that a tree has something to find.
             (path := folder / f"{k}.fcs").write_bytes(as_fcs(values))
             self.local += cytodist.read(path, metadata={"group": k % 2})
             self.remote += client.upload(path, {"group": k % 2})

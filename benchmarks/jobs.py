@@ -43,7 +43,7 @@ def pure_emd(stack, client, seed):
 def cold_default(stack, client, seed, channels=8):
     ids, samples = both_ways(stack, client, seed, 160, 5000, channels)
     (result, ours), (_, again) = (timed(lambda: client.distances(ids)) for _ in range(2))
-    summaries = cytodist.build_reference(samples).summaries
+    summaries = [member.summary for member in cytodist.build_reference(samples).summarised]
     right, theirs = timed(lambda: peers.all_pairs(peers.pot_on_summaries, summaries))
     np.testing.assert_allclose(result.matrix, right, rtol=1e-9)
     ratio_row(f"A cold default job, 160 samples x 5,000 events x {channels}; only the POT loop", ours, theirs, 6, 12)
@@ -71,7 +71,7 @@ def nearest(stack, client, seed):
     client.neighbors(ids[5020:], reference)
     result, ours = timed(lambda: [client.neighbors([id], reference).queries[0] for id in ids[5000:5020]])
     library = cytodist.Library.load(next(stack.data.glob(f"projects/*/references/{reference}/*.safetensors")))
-    *members, query = cytodist.extend_reference(library, samples[5000:5001]).summaries
+    *members, query = (own.summary for own in cytodist.extend_reference(library, samples[5000:5001]).summarised)
     scan, theirs = timed(lambda: peers.on_every_core(lambda k: peers.pot_on_summaries(query, members[k]), range(5000)))
     np.testing.assert_allclose([near["distance"] for near in result[0]["neighbors"]], np.sort(scan)[:5], rtol=1e-9)
     ratio_row("The exact 5 nearest of 5,000, one request; a POT scan", ours / 20, theirs, 60, 300)

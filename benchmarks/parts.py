@@ -18,23 +18,19 @@ from skbio.stats.ordination import pcoa
 
 import cytodist
 from benchmarks import peers, plain
-from benchmarks.harness import duration, public_cohort, public_files, require, row, table, timed
+from benchmarks.harness import duration, prepared, public_cohort, public_files, require, row, table, timed
 from benchmarks.jobs import spilled_fcs
 from cytodist import measures, metrics, summaries
 from cytodist.analysis import groups, structure
 from cytodist.analysis.design import design_of
 from cytodist.analysis.permanova import Permanova
-from cytodist.measures.subject import Subject
-from cytodist.metrics.pairs import Pairs, densely
+from cytodist.metrics.pairs import Pairs, dense_weights
 from cytodist.numeric.weighted_events import WeightedEvents, row_keys
-from cytodist.prepare.recipe import DescribedSample, resolve
-from cytodist.prepare.steps import prepare
-from cytodist.sample import SampleInfo
-from cytodist.specs.measures import Measure
-from cytodist.specs.metrics import Metric
-from cytodist.specs.prepare import Prepare
-from cytodist.specs.summaries import Binning, Summary
+from cytodist.specs.measures import MeasureSpec
+from cytodist.specs.metrics import MetricSpec
+from cytodist.specs.summaries import Binning, SummarySpec
 from cytodist.summaries.pool import contribution, pooled
+from cytodist.summaries.types import PointSet, as_point_set
 from tests.samples import cohort
 
 FCS_PEERS = {"FlowIO + NumPy": True, "the same without each channel's mean and range (no floor)": False}
@@ -55,37 +51,33 @@ def line(name, races):
     row(name, *(f"{duration(ours)}, {theirs / ours:.1f}x" for ours, theirs in times))
 
 
-def prepared(samples):
-    described = [
-        DescribedSample(SampleInfo(id="", name="", hash="", events=s.header.events), s.header) for s in samples
-    ]
-    recipe = resolve(Prepare(), described, None)
-    return [
-        prepare("", s.events, recipe.steps[k], None).cloud.points for s, k in zip(samples, recipe.steps_of, strict=True)
-    ]
-
-
 def summariser(kind, arrays):
     """Return a function that fits and summarises, as a job's stages do."""
-    clouds = [WeightedEvents(points, np.ones(len(points)), row_keys(points, 0)) for points in arrays]
+    tubes = [WeightedEvents(points, np.ones(len(points)), row_keys(points, 0)) for points in arrays]
     summary = spec(
-        Summary, kind, outcomes=["y"] if "tree" in kind else None, complexity=0.001 if "tree" in kind else None
+        SummarySpec, kind, outcomes=["y"] if "tree" in kind else None, complexity=0.001 if "tree" in kind else None
     )
     if isinstance(summary, Binning):  # The peers work out pooled centres only.
         summary = summary.model_copy(update={"center": "mean"})
 
     def work():
-        model = {}
+        model = None
         if summary.is_fitted:
-            pool = pooled((contribution(cloud, None, 0) for cloud in clouds), sum(map(len, arrays)), equal=True)
+            pool = pooled(
+                (contribution(tube, None, 0) for tube in tubes),
+                sum(map(len, arrays)),
+                arrays[0].shape[1],
+                weigh_equally=True,
+            )
             model = summaries.fit(summary, pool._replace(outcomes=np.arange(len(arrays))[:, None] % 2 * 1.0))
-        return summary, model, arrays[0].shape[1], [summaries.summarise(summary, model, cloud) for cloud in clouds]
+        return summary, model, arrays[0].shape[1], [summaries.summarise(summary, model, tube) for tube in tubes]
 
     return work
 
 
 def all_pairs(metric, summarised):
-    return metrics.compare(metric, Pairs(*summarised, *np.array(np.triu_indices(len(summarised[-1]), 1))))
+    count = len(summarised[-1])
+    return metrics.compare(metric, Pairs(*summarised, *np.array(np.triu_indices(count, 1)), [2000] * count))
 
 
 def compared(metric, summarise):
@@ -136,7 +128,7 @@ def summaries_and_measures(cohorts):
         inputs = [[1.0 * (a > 1.5) for a in arrays] if kind == "boolean" else arrays for arrays in cohorts.values()]
         line(kind, [(summariser(kind, arrays), lambda arrays=arrays, peer=peer: peer(arrays)) for arrays in inputs])
     for (kind, name, p), peer in plain.MEASURES.items():
-        metric, inputs = spec(Metric, name, p=p), [arrays[:3] for arrays in cohorts.values()]
+        metric, inputs = spec(MetricSpec, name, p=p), [arrays[:3] for arrays in cohorts.values()]
         races = [(partial(compared, metric, summariser(kind, a)), lambda a=a, f=peer: f(a)) for a in inputs]
         line(f"{kind} with {f'L{p}' if p else name} (3 samples)", races)
 
@@ -145,12 +137,10 @@ def metrics_on_bins(seed):
     counts = (50, 500)
     table("Metrics: all pairs on 256 bins", "Metric", *(f"{count} samples" for count in counts))
     inputs = [summariser("sum_of_squares", list(cohort(seed, count, 2000, 4)))() for count in counts]
-    for summary in (summary for *_, summarised in inputs for summary in summarised):
-        summary["counts"] = np.array([2000])  # A job adds this.
     for (name, p), peer in plain.METRICS.items():
-        metric = spec(Metric, name, p=p)
+        metric = spec(MetricSpec, name, p=p)
         races = [
-            (lambda s=s, m=metric: all_pairs(m, s), lambda s=s, f=peer: f(densely(s[-1], np.arange(256))))
+            (lambda s=s, m=metric: all_pairs(m, s), lambda s=s, f=peer: f(dense_weights(s[-1], np.arange(256))))
             for s in inputs
         ]
         line(f"L{p}" if p else name, races)
@@ -160,19 +150,12 @@ def diversities(seed):
     table("Diversity: one sample", "Measure", "256 bins", "4,000 events x 8 channels")
     [values] = cohort(seed, 1, 4000, 8)
     summary, model, _, [binned] = summariser("sum_of_squares", [values])()
-    subjects = [
-        Subject(summary, model, binned),
-        Subject(spec(Summary, "events"), {}, {"points": values, "weights": np.full(4000, 1 / 4000)}),
-    ]
+    inputs = [(summary, model, binned), (spec(SummarySpec, "events"), None, PointSet(values, np.full(4000, 1 / 4000)))]
     for name, peer in plain.DIVERSITIES.items():
-        measure = spec(Measure, name)
-        fitting = [subject for subject in subjects if subject.spec.form in measure.FORMS]
+        measure = spec(MeasureSpec, name)
+        fitting = [(own, as_point_set(own[2], own[1])) for own in inputs if own[0].form in measure.FORMS]
         line(
-            name,
-            [
-                (lambda s=s, m=measure: measures.measure(m, s), lambda s=s, f=peer: f(s.points, s.weights))
-                for s in fitting
-            ],
+            name, [(partial(measures.measure, measure, *own), partial(peer, s.points, s.weights)) for own, s in fitting]
         )
 
 

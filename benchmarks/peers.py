@@ -9,7 +9,7 @@ import ot
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist, squareform
 
-from cytodist.pipeline.local import cores
+from cytodist.pipeline.threads import cores
 
 _inherited = None
 
@@ -22,7 +22,7 @@ def on_every_core(function, items):
     """Map over forked processes, which inherit the function and its data."""
     global _inherited
     _inherited = function
-    with multiprocessing.get_context("fork").PooledEvents(cores()) as pool:
+    with multiprocessing.get_context("fork").Pool(cores()) as pool:
         return pool.map(_call, items)
 
 
@@ -36,7 +36,7 @@ def pot_after_cancelling(p, q, ground):
 
 
 def pot_on_summaries(first, second):
-    return pot(first["weights"], second["weights"], cdist(first["points"], second["points"]))
+    return pot(first.weights, second.weights, cdist(first.points, second.points))
 
 
 def pot_on_events(a, b):

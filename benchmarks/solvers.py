@@ -10,21 +10,21 @@ import cytodist
 from benchmarks import peers
 from benchmarks.harness import public_cohort, ratio_row, ratio_table, timed
 from cytodist import metrics
-from cytodist.metrics.pairs import Pairs, densely
+from cytodist.metrics.pairs import Pairs, dense_weights
 from tests.samples import cohort
 
 
 def summarised(samples, **summary):
-    """Return the summaries, and a function that solves given pairs of them as a tile does."""
+    """Return a library, its summaries, and a function that solves given pairs of them as a tile does."""
     library = cytodist.build_reference(samples, summary=summary)
-    frozen = library.frozen
+    frozen, summaries = library.frozen, [member.summary for member in library.summarised]
 
     def solve(pairs):
         ends = np.array(pairs).T.copy()
-        tile = Pairs(frozen.summary, library.model, len(frozen.channels), library.summaries, *ends)
-        return metrics.compare(frozen.metric, tile)["values"]
+        tile = Pairs(frozen.summary, library.model, len(frozen.channels), summaries, *ends)
+        return metrics.compare(frozen.metric, tile).values
 
-    return library, solve
+    return library, summaries, solve
 
 
 def race(name, solve, pairs, rivals, floor, goal):
@@ -36,8 +36,8 @@ def race(name, solve, pairs, rivals, floor, goal):
 
 
 def shared_bins(label, samples, bins):
-    library, solve = summarised(samples, type="sum_of_squares", bins=bins, center="mean")
-    masses, ground = densely(library.summaries, np.arange(bins)), cdist(*[library.model["centres"]] * 2)
+    library, summaries, solve = summarised(samples, type="sum_of_squares", bins=bins, center="mean")
+    masses, ground = dense_weights(summaries, np.arange(bins)), cdist(*[library.model.centres] * 2)
     pairs = list(combinations(range(len(samples)), 2))[: 120 if bins == 256 else 21]
     for against, peer, floor, goal in (
         ("POT", peers.pot, 10, 25),
@@ -48,17 +48,17 @@ def shared_bins(label, samples, bins):
 
 
 def own_points(name, samples, floor, goal, **summary):
-    library, solve = summarised(samples, type="sum_of_squares", **summary)
+    _, summaries, solve = summarised(samples, type="sum_of_squares", **summary)
 
     def rival(i, j):
-        return peers.pot_on_summaries(library.summaries[i], library.summaries[j])
+        return peers.pot_on_summaries(summaries[i], summaries[j])
 
     race(f"{name}; POT", solve, list(combinations(range(len(samples)), 2))[:120], [rival], floor, goal)
 
 
 def events(label, samples, count):
-    library, solve = summarised(samples[:: len(samples) // 4][:4], type="events", count=count)
-    points = [summary["points"] for summary in library.summaries]
+    _, summaries, solve = summarised(samples[:: len(samples) // 4][:4], type="events", count=count)
+    points = [summary.points for summary in summaries]
     rivals = [lambda i, j, peer=peer: peer(points[i], points[j]) for peer in (peers.pot_on_events, peers.hungarian)]
     pairs = list(combinations(range(4), 2)) if count <= 1024 else [(0, 1), (2, 3)]
     race(f"{count:,} events, {label}; the faster of POT and SciPy", solve, pairs, rivals, 6, 20)

@@ -19,6 +19,18 @@ CytodistError
 
 from http import HTTPStatus
 
+from typing_extensions import TypedDict
+
+
+class Problem(TypedDict):
+    """An error as RFC 9457 problem details. `detail` names the cause and the way out, and `code` is for programs."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    code: str
+
 
 class CytodistError(Exception):
     """The message names the cause and the way out. `code` and `status` are its HTTP form."""
@@ -26,10 +38,10 @@ class CytodistError(Exception):
     code = "internal_error"
     status = 500
 
-    def problem(self) -> dict[str, str | int]:
+    def problem(self) -> Problem:
         """Return the error as RFC 9457 problem details."""
         title = HTTPStatus(self.status).phrase
-        return {"type": "about:blank", "title": title, "status": self.status, "detail": str(self), "code": self.code}
+        return Problem(type="about:blank", title=title, status=self.status, detail=str(self), code=self.code)
 
 
 class InputError(CytodistError, ValueError):

@@ -26,10 +26,15 @@ EVENTS = 2000
 def fcs_bytes(events: Floats, channels: Mapping[str, str], keywords: Mapping[str, str]) -> bytes:
     """Return an FCS 3.1 file of floats. `channels` gives each name's marker, which may be empty."""
     data = events.astype("<f4").tobytes()
-    text = {"$BYTEORD": "1,2,3,4", "$DATATYPE": "F", "$MODE": "L", "$PAR": len(channels), "$TOT": len(events)}
-    text |= dict.fromkeys(("$NEXTDATA", "$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT"), 0) | dict(
-        keywords
-    )
+    text: dict[str, object] = {
+        "$BYTEORD": "1,2,3,4",
+        "$DATATYPE": "F",
+        "$MODE": "L",
+        "$PAR": len(channels),
+        "$TOT": len(events),
+    }
+    text |= dict.fromkeys(("$NEXTDATA", "$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT"), 0)
+    text |= keywords
     for n, (name, marker) in enumerate(channels.items(), 1):
         text |= {f"$P{n}N": name, f"$P{n}S": marker or " ", f"$P{n}B": 32, f"$P{n}E": "0,0", f"$P{n}R": 262144}
     body = "|" + "".join(f"{key}|{value}|" for key, value in text.items())
@@ -42,8 +47,8 @@ def fcs_bytes(events: Floats, channels: Mapping[str, str], keywords: Mapping[str
 
 def _tube(rng: np.random.Generator, is_patient: bool, brightness: float) -> bytes:
     shares = rng.dirichlet(150 * POPULATIONS[:, -1 if is_patient else -2])
-    positive = POPULATIONS[rng.choice(len(shares), EVENTS, p=shares), : len(PANEL)]
-    dyes = positive * brightness * rng.lognormal(8.3, 0.4, positive.shape) + rng.normal(30, 60, positive.shape)
+    expressed = POPULATIONS[rng.choice(len(shares), EVENTS, p=shares), : len(PANEL)]
+    dyes = expressed * brightness * rng.lognormal(8.3, 0.4, expressed.shape) + rng.normal(30, 60, expressed.shape)
     scatter = rng.normal([90_000, 30_000], [12_000, 6000], (EVENTS, 2))
     events = np.column_stack([scatter, dyes @ SPILLOVER, np.arange(EVENTS) / 10])
     spillover = ",".join(map(str, [len(PANEL), *PANEL, *SPILLOVER.ravel()]))

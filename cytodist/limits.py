@@ -8,7 +8,7 @@ MAX_BINS = 8192
 MAX_COST_CELLS = 8192**2
 """The largest cost matrix that a solver stores: 0.5 GB."""
 MAX_EMD_POINTS = 20_000
-"""Between the limit above and this one, POT's lazy solver works without a cost matrix."""
+"""Past `MAX_COST_CELLS`, POT's lazy solver works without a cost matrix on up to this many points a side."""
 MAX_BOOLEAN_CHANNELS = 63
 MAX_PAIRWISE_EVENTS = 500_000
 """For a diversity that visits every pair of events."""
@@ -44,11 +44,11 @@ class Limits(BaseModel):
 
     def check(self, limit: str, value: int, what: str) -> None:
         """Refuse a value past the named limit. `what` starts the message, with `{}` for the value."""
-        most = getattr(self, limit)
-        if value > most:
+        maximum = getattr(self, limit)
+        if value > maximum:
             error = TooLargeError if limit == "max_upload_bytes" else LimitError
             start = what.replace("{}", f"{value:,}", 1)
-            raise error(f"{start}, past the limit of {most:,} (CYTODIST_{limit.upper()}).")
+            raise error(f"{start}, past the limit of {maximum:,} (CYTODIST_{limit.upper()}).")
 
 
 DEFAULT_LIMITS = Limits()

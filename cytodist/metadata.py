@@ -1,4 +1,4 @@
-"""Reading groups and outcomes out of samples' metadata."""
+"""Read groups and outcomes from the samples' metadata."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ import orjson
 
 from cytodist.errors import InputError
 from cytodist.numeric.arrays import Floats, Ints, indicators
-from cytodist.sample import Metadata, SampleInfo
+from cytodist.sample import Metadata, SampleLabel
 from cytodist.text.messages import Notice, listed, quoted
 from cytodist.text.names import name_key
 
@@ -44,34 +44,34 @@ def check_spellings(values: Iterable[object], key: str) -> None:
         )
 
 
-def values_of(members: Sequence[SampleInfo], key: str) -> list[object]:
+def values_of(samples: Sequence[SampleLabel], key: str) -> list[object]:
     """Return each sample's value for a key that they must all have."""
-    values = [value_of(member.metadata, key) for member in members]
-    if missing := [member for member, value in zip(members, values, strict=True) if value is None]:
+    values = [value_of(sample.metadata, key) for sample in samples]
+    if missing := [sample for sample, value in zip(samples, values, strict=True) if value is None]:
         others = f" '{missing[0].name}' has {quoted(missing[0].metadata, 20)}." if missing[0].metadata else ""
         raise InputError(
-            f"The metadata key '{key}' is missing from {quoted(member.name for member in missing)}.{others} "
+            f"The metadata key '{key}' is missing from {quoted(sample.name for sample in missing)}.{others} "
             "Add it, as with a sample sheet."
         )
     check_spellings(values, key)
     return values
 
 
-def outcomes_of(members: Sequence[SampleInfo], key: str) -> list[object]:
+def outcomes_of(samples: Sequence[SampleLabel], key: str) -> list[object]:
     """Like `values_of`, but refuse a stray word among numbers, which would turn them all into categories."""
-    values = values_of(members, key)
-    words = [f"{m.name} has '{as_text(v)}'" for m, v in zip(members, values, strict=True) if as_numbers([v]) is None]
+    values = values_of(samples, key)
+    words = [f"{m.name} has '{as_text(v)}'" for m, v in zip(samples, values, strict=True) if as_numbers([v]) is None]
     if 0 < len(words) < len(values):
         raise InputError(f"The outcome '{key}' mixes numbers and text: {listed(words, 3)}. Make it one or the other.")
     return values
 
 
-def repeated_subject_warnings(members: Sequence[SampleInfo], used: Iterable[str | None] = ()) -> list[Notice]:
+def repeated_subject_warnings(samples: Sequence[SampleLabel], used: Iterable[str | None] = ()) -> list[Notice]:
     """Warn of a key that seems to name donors with several samples each, unless the request uses it already."""
     known = {name_key(key) for key in used if key}
-    for key in members[0].metadata:
+    for key in samples[0].metadata:
         if _SUBJECT_KEY.fullmatch(name_key(key)) and name_key(key) not in known:
-            values = [as_text(member.metadata[key]) for member in members if member.metadata.get(key) is not None]
+            values = [as_text(sample.metadata[key]) for sample in samples if sample.metadata.get(key) is not None]
             if 1 < len(set(values)) < len(values):
                 message = (
                     f"Some samples have the same '{key}', but each was taken to be independent. If that key names the "

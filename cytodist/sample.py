@@ -1,9 +1,10 @@
 """A sample: its events, and a header that says all that a job needs to know before reading them."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import orjson
@@ -16,7 +17,7 @@ Kind = Literal[
     "marker", "scatter", "time", "width", "twin", "detector", "dna", "viability", "barcode", "bead",
     "unlabelled", "instrument", "index", "label",
 ]  # fmt: skip
-Metadata = dict[str, Any]
+Metadata = dict[str, object]
 
 
 @dataclass(slots=True)
@@ -26,12 +27,12 @@ class Profile:
     lowest: float = 0
     highest: float = 0
     low: float = 0
-    """The lowest value but for a few events, which may be wild."""
+    """The lowest value apart from a few events, which may be wild."""
     p02: float = 0
     p25: float = 0
     p99: float = 0
     high: float = 0
-    """The highest value but for a few events."""
+    """The highest value apart from a few events."""
     whole: bool = True
     """Whether all values but a few are whole numbers."""
     share_not_positive: float = 0
@@ -60,7 +61,7 @@ class Spillover(BaseModel):
 
 
 class Header(BaseModel):
-    """Everything about a sample but its events."""
+    """What a reader learns about a sample's events and channels."""
 
     events: int
     channels: list[Channel]
@@ -78,21 +79,40 @@ class Header(BaseModel):
 
 
 class Events(NamedTuple):
-    """Linear, uncompensated values, one row an event. `labels` index into the header's."""
+    """Linear, uncompensated values, one row an event. `labels` has a column of codes for each text column."""
 
     values: Array
     weights: Floats | None = None
     labels: Ints | None = None
 
 
-class SampleInfo(BaseModel):
-    """What a job keeps of one of its samples."""
+class SampleLabel(BaseModel):
+    """Which sample a row of a result is about. This outlives the sample's data."""
 
     id: str
     name: str
-    hash: str
     events: int
     metadata: Metadata = {}
+
+
+class SampleInfo(SampleLabel):
+    """What a job or a reference keeps of a sample. `hash` identifies its data."""
+
+    hash: str
+
+
+class DescribedSample(NamedTuple):
+    """Everything about a sample but its events."""
+
+    info: SampleInfo
+    header: Header
+    file: str | None = None
+
+
+def distinct_by_hash(samples: Sequence[SampleInfo]) -> list[int]:
+    """Return one index for each sample, however often it is listed, in an order that depends only on the data."""
+    last_indexes = {sample.id: index for index, sample in enumerate(samples)}
+    return sorted(last_indexes.values(), key=lambda index: samples[index].hash)
 
 
 def sample_hash(header: Header, values_digest: bytes, weights: Floats | None, labels: Ints | None) -> str:

@@ -65,7 +65,7 @@ def means(samples, **prepare):
     """Return the prepared mean of each sample's channels, by way of a reference's summaries."""
     samples = [*samples, cytodist.Sample("twin", samples[0].header, samples[0].events, samples[0].metadata)]
     library = cytodist.build_reference(samples, prepare=prepare, summary={"type": "first_moment"})
-    return np.array([summary["values"] for summary in library.summaries[:-1]])
+    return np.array([member.summary.values for member in library.summarised[:-1]])
 
 
 def codes(result):

@@ -6,11 +6,7 @@ from functools import cache
 import numpy as np
 
 import cytodist
-from benchmarks.harness import public_files, require, row, table
-from cytodist import pipeline as jobs
-from cytodist.pipeline.in_memory import Session
-from cytodist.pipeline.preparing import Preparing
-from cytodist.specs.jobs import DistancesSpec
+from benchmarks.harness import prepared, public_files, require, row, table
 from tests.samples import AS_IS
 
 FOLDERS = {"Krieg": "krieg_pd1_cytof", "OT": "ot_activation_lsrii", "Spectre": "spectre_wnv_bm"}
@@ -35,9 +31,7 @@ def cohort(name):
     folder = public_files(FOLDERS[name])[0].parent
     rows = csv.DictReader((folder / "samples.csv").read_text().splitlines())
     tubes = [cytodist.read(folder / r["file"], metadata=r)[0] for r in rows if r.get("Treatment") != "Unstained"]
-    session = Session()
-    preparing = Preparing(jobs.brief(DistancesSpec(samples=session.add(tubes)), session), session)
-    return [sample(preparing.prepared(k).cloud.points, tube.name, **tube.metadata) for k, tube in enumerate(tubes)]
+    return [sample(points, tube.name, **tube.metadata) for points, tube in zip(prepared(tubes), tubes, strict=True)]
 
 
 def events_of(tube):

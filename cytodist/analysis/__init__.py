@@ -1,1 +1,1 @@
-"""From distances to answers: neighbours, explanations, ordination, tests and the report."""
+"""From distances to answers: neighbours, explanations, ordination, tests and the ranking of measures."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import at, vector_kernel
 from cytodist.numeric.minkowski import ground_distances, unit_of
+from cytodist.summaries.types import PointSet
 from cytodist.transport.certificate import Plan, row_minima
 
 MARGIN = 1e-9
@@ -35,6 +35,7 @@ class _Duals(NamedTuple):
 
 @vector_kernel
 def _best_dual(estimates: Floats, query_sums: Floats, bins: Ints, masses: Floats) -> int:
+    """Return the dual whose bound for a member would be highest if the member sat at the pooled centres."""
     dense, best, highest = np.zeros(estimates.shape[1]), 0, -1e308
     for k in range(len(bins)):
         dense[at(bins[k])] = masses[k]
@@ -48,10 +49,10 @@ def _best_dual(estimates: Floats, query_sums: Floats, bins: Ints, masses: Floats
 
 
 @vector_kernel
-def _most_potential(
+def _potential_ceiling(
     points: Floats, bins: Ints, masses: Floats, anchors: Floats, prices: Floats, unit: float, squared: bool
 ) -> float:
-    """Return the most that a potential's mean over the points can be, given its price at each bin's anchor."""
+    """Return an upper bound on a potential's mean over the points, given its value at each bin's anchor."""
     total, scale = 0.0, 1 / unit
     for k in range(len(points)):
         b, length = at(bins[k]), 0.0
@@ -75,42 +76,41 @@ def _feasible_dual(costs: Floats, supply: Floats, demand: Floats, source_prices:
 
 
 class DualBounds:
-    """Learns from the pairs that one search solves."""
+    """Keeps the duals of the pairs that one search has solved, and bounds further members with them."""
 
-    def __init__(self, query: Bundle, centres: Floats, p: float) -> None:
+    def __init__(self, query: PointSet, centres: Floats, p: float) -> None:
         self.query, self.centres, self.p, self.count = query, centres, p, 0
-        self.unit = max(unit_of(centres), unit_of(query["points"]))
-        self.from_centres = ground_distances(centres, query["points"], p)
-        shapes = (len(query["weights"]),), (), centres.shape[:1], centres.shape, centres.shape[:1]
+        self.unit = max(unit_of(centres), unit_of(query.points))
+        self.from_centres = ground_distances(centres, query.points, p)
+        shapes = (len(query.weights),), (), centres.shape[:1], centres.shape, centres.shape[:1]
         self.duals = _Duals(*(np.empty((MAX_DUALS, *shape)) for shape in shapes))
 
-    def learn(self, member: Bundle, plan: Plan) -> None:
+    def learn(self, member: PointSet, plan: Plan) -> None:
         """Keep a solved pair's dual, in place of the oldest once there are many."""
         row, duals, self.count = self.count % MAX_DUALS, self.duals, self.count + 1
-        ceilings = ground_distances(self.centres, member["points"], self.p) + plan.sink_prices
+        ceilings = ground_distances(self.centres, member.points, self.p) + plan.sink_prices
         sinks = ceilings.argmin(axis=1)
         duals.source_prices[row] = plan.source_prices
         slack = MARGIN * (np.abs(plan.source_prices).max() + self.unit)
-        duals.query_sums[row] = self.query["weights"] @ plan.source_prices - slack
+        duals.query_sums[row] = self.query.weights @ plan.source_prices - slack
         duals.estimates[row] = -row_minima(self.from_centres, -plan.source_prices)
-        duals.anchors[row], duals.anchor_prices[row] = member["points"][sinks], plan.sink_prices[sinks]
+        duals.anchors[row], duals.anchor_prices[row] = member.points[sinks], plan.sink_prices[sinks]
 
-    def costs_unless_beyond(self, member: Bundle, radius: float) -> Floats | None:
+    def costs_unless_beyond(self, member: PointSet, bins: Ints, radius: float) -> Floats | None:
         """Return the costs from the query to a member, or None if a bound shows that it is farther than `radius`.
 
-        The first bound takes one distance for each bin. The second, which is tighter, needs all the costs.
+        `bins` holds the bin of each of the member's points. The first bound takes one distance for each bin. The
+        second, which is tighter, needs all the costs.
         """
-        points, bins, masses, duals = member["points"], member["bins"], member["weights"], self.duals
+        points, masses, duals = member.points, member.weights, self.duals
         if not self.count or radius == np.inf:
-            return ground_distances(self.query["points"], points, self.p)
+            return ground_distances(self.query.points, points, self.p)
         best = _best_dual(duals.estimates[: self.count], duals.query_sums, bins, masses)
         # An upper bound on each step will do: its L2 length where p is 2 or more, and its L1 length otherwise.
-        most = _most_potential(
+        ceiling = _potential_ceiling(
             points, bins, masses, duals.anchors[best], duals.anchor_prices[best], self.unit, self.p >= 2
         )
-        if duals.query_sums[best] - most > radius:
+        if duals.query_sums[best] - ceiling > radius:
             return None
-        costs = ground_distances(self.query["points"], points, self.p)
-        return (
-            None if _feasible_dual(costs, self.query["weights"], masses, duals.source_prices[best]) > radius else costs
-        )
+        costs = ground_distances(self.query.points, points, self.p)
+        return None if _feasible_dual(costs, self.query.weights, masses, duals.source_prices[best]) > radius else costs

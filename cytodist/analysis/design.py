@@ -148,10 +148,10 @@ class Design:
         chunk = max(8, VALUES_AT_ONCE // max(len(self.units), int(self.labels.max() + 1) ** 2))
         least = self._renaming_count / self.relabelling_count
         if self.relabelling_count <= permutations + 1:
-            as_high = sum(int((statistic(rows) >= bar).sum()) for rows in self._every_relabelling(chunk))
+            as_high = sum(int(np.count_nonzero(statistic(rows) >= bar)) for rows in self._every_relabelling(chunk))
             return PValue(max(as_high / self.relabelling_count, least), least)
         drawn = self._random_relabellings(permutations, seed, chunk)
-        as_high = sum(int((statistic(rows) >= bar).sum()) for rows in drawn)
+        as_high = sum(int(np.count_nonzero(statistic(rows) >= bar)) for rows in drawn)
         return PValue(max((1 + as_high) / (1 + permutations), least), max(1 / (1 + permutations), least))
 
 

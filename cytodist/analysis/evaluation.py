@@ -2,26 +2,51 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from cytodist.numeric.arrays import Floats, Mask
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.correlation import correlations
+from cytodist.results.analysis import AssayVariation
+from cytodist.results.evaluation import Family, RankedCandidate, Ranking, ScoreName
 from cytodist.specs.jobs import Candidate
 from cytodist.specs.labels import label
-from cytodist.specs.measures import MeanDistance, MeanSquaredDistance, Measure, Shannon, Simpson
-from cytodist.specs.metrics import Correlation, Emd, Lp, Metric, SymmetricKl
-from cytodist.specs.summaries import Boolean, EqualBins, Events, FirstMoment, SecondMoment, Summary, SumOfSquares, Tree
+from cytodist.specs.measures import MeanDistance, MeanSquaredDistance, MeasureSpec, Shannon, Simpson
+from cytodist.specs.metrics import Correlation, Emd, Lp, MetricSpec, SymmetricKl
+from cytodist.specs.summaries import (
+    Boolean,
+    EqualBins,
+    FirstMoment,
+    PureEvents,
+    SecondMoment,
+    SummarySpec,
+    SumOfSquares,
+    Tree,
+)
 
-Row = dict[str, Any]
+SIMILARITY_SCORES: tuple[ScoreName, ...] = ("neighbor_correlation", "neighbor_accuracy", "assay_variation_score")
+DIVERSITY_SCORES: tuple[ScoreName, ...] = ("outcome_correlation",)
+"""Candidates are ranked by these scores in turn, and then by their mean correlation with the others."""
+ScoreValues = dict[ScoreName, float]
+
+
+class Trial(Struct):
+    """How one candidate did."""
+
+    values: Floats | None
+    """Its distance for each pair of samples, or its diversity for each sample. None if it could not be run."""
+    scores: ScoreValues = {}
+    assay_variation: AssayVariation | None = None
+    error: str | None = None
 
 
 def thesis_grid(is_boolean: bool, outcome: str | None) -> list[Candidate]:
     """Return what the thesis ran on raw or on Boolean gate data. Trees need an outcome."""
-    plain: list[Metric] = [Lp(p=1), Lp(p=2), Correlation()]
-    emds: list[Metric] = [Emd(ground_p=1), Emd(ground_p=2)]
-    means: list[Measure] = [MeanDistance(p=1), MeanDistance(p=2)]
-    binnings: list[Summary] = [
+    plain: list[MetricSpec] = [Lp(p=1), Lp(p=2), Correlation()]
+    emds: list[MetricSpec] = [Emd(ground_p=1), Emd(ground_p=2)]
+    means: list[MeasureSpec] = [MeanDistance(p=1), MeanDistance(p=2)]
+    binnings: list[SummarySpec] = [
         Boolean() if is_boolean else EqualBins(weighting="pooled", center="mean"),
         SumOfSquares(bins=10, weighting="pooled", center="mean"),
         SumOfSquares(bins=50, weighting="pooled", center="mean"),
@@ -30,70 +55,94 @@ def thesis_grid(is_boolean: bool, outcome: str | None) -> list[Candidate]:
     return [
         *(Candidate(summary=moment, metric=metric) for moment in (FirstMoment(), SecondMoment()) for metric in plain),
         *(Candidate(summary=bins, metric=metric) for bins in binnings for metric in [*plain, SymmetricKl(), *emds]),
-        *(Candidate(summary=Events(count=256, pick="first"), metric=metric) for metric in emds if not is_boolean),
+        *(Candidate(summary=PureEvents(count=256, pick="first"), metric=metric) for metric in emds if not is_boolean),
         *(Candidate(summary=bins, measure=measure) for bins in binnings for measure in [Shannon(), Simpson(), *means]),
-        *(Candidate(summary=Events(count=1024, pick="first"), measure=measure) for measure in means),
-        Candidate(summary=Events(count="all"), measure=MeanSquaredDistance()),
+        *(Candidate(summary=PureEvents(count=1024, pick="first"), measure=measure) for measure in means),
+        Candidate(summary=PureEvents(count="all"), measure=MeanSquaredDistance()),
     ]
 
 
-def _mean(values: Floats) -> float:
+def _finite_mean(values: Floats) -> float:
     return float(values[np.isfinite(values)].mean()) if np.isfinite(values).any() else np.nan
 
 
-def _correlations(vectors: Floats) -> Floats:
-    """Correlate rows. A row that is constant or not finite gets NaN, and so does the diagonal."""
-    with np.errstate(all="ignore"):
-        steps = vectors / np.abs(vectors).max(axis=1, keepdims=True)
-        steps -= steps.mean(axis=1, keepdims=True)
-        steps /= np.linalg.norm(steps, axis=1, keepdims=True)
-        return np.where(np.eye(len(steps), dtype=bool), np.nan, np.clip(steps @ steps.T, -1, 1))
+def _family_members(candidates: Sequence[Candidate]) -> dict[tuple[str, str], list[int]]:
+    """Group the candidates by their summary, by their metric or measure, and by their kind of data."""
+    families = defaultdict(list)
+    for index, candidate in enumerate(candidates):
+        families["summary", label(candidate.summary)].append(index)
+        families["data", candidate.data].append(index)
+        families["all", "all"].append(index)
+        if candidate.measure:
+            families["measure", label(candidate.measure)].append(index)
+        elif candidate.metric and not isinstance(candidate.summary, PureEvents):  # The thesis keeps pure EMD apart.
+            families["metric", label(candidate.metric)].append(index)
+    return dict(sorted(families.items()))
 
 
-def _families(rows: Sequence[Row], correlations: Floats, scores: Sequence[str]) -> list[Row]:
-    """Average the scores of the candidates that share a summary, a metric or measure, or a kind of data."""
-    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for k, row in enumerate(rows):
-        second = "metric" if row["metric"] else "measure"
-        groups["summary", label(row["summary"])].append(k)
-        groups["data", row["data"]].append(k)
-        groups["all", "all"].append(k)
-        if not (row["metric"] and isinstance(row["summary"], Events)):  # The thesis keeps pure EMD apart.
-            groups[second, label(row[second])].append(k)
-    not_correlation = np.array([not isinstance(row["metric"], Correlation) for row in rows])
-    not_tree = np.array([not isinstance(row["summary"], Tree) for row in rows])
+def _families(candidates: Sequence[Candidate], scores: Sequence[ScoreValues], consistency: Floats) -> list[Family]:
+    def within(members: list[int]) -> float:
+        return _finite_mean(consistency[np.ix_(members, members)])
 
-    def within(members: list[int], kept: Mask | None = None) -> float:
-        members = [k for k in members if kept is None or kept[k]]
-        return _mean(correlations[np.ix_(members, members)])
-
-    return [
-        {"by": by, "family": family, "candidates": len(members)}
-        | {score: _mean(np.array([rows[k][score] for k in members])) for score in (*scores, "mean_correlation")}
-        | {
-            "within_correlation": within(members),
-            "within_without_correlation": within(members, not_correlation),
-            "within_without_trees": within(members, not_tree),
-        }
-        for (by, family), members in sorted(groups.items())
-    ]
+    families = []
+    for (by, name), members in _family_members(candidates).items():
+        family = Family(
+            by=by,
+            family=name,
+            candidates=len(members),
+            within_correlation=within(members),
+            within_without_correlation=within(
+                [k for k in members if not isinstance(candidates[k].metric, Correlation)]
+            ),
+            within_without_trees=within([k for k in members if not isinstance(candidates[k].summary, Tree)]),
+        )
+        for score in scores[0]:
+            family[score] = _finite_mean(np.array([scores[k][score] for k in members]))
+        families.append(family)
+    return families
 
 
-def tables(rows: Sequence[Row], vectors: Sequence[Floats], scores: Sequence[str]) -> Row:
-    """Add each candidate's consistency with the others, rank by the scores in turn, and sum up by family."""
-    if not rows:
-        return {"candidates": [], "families": [], "consistency": []}
-    correlations = _correlations(np.array(vectors))
-    rows = [row | {"mean_correlation": _mean(line)} for row, line in zip(rows, correlations, strict=True)]
+def _row(rank: int, candidate: Candidate, trial: Trial, scores: ScoreValues) -> RankedCandidate:
+    row = RankedCandidate(
+        rank=rank,
+        name=candidate.name or "",
+        summary=candidate.summary.as_json(),
+        metric=candidate.metric.as_json() if candidate.metric else None,
+        measure=candidate.measure.as_json() if candidate.measure else None,
+        data=candidate.data,
+        error=trial.error,
+    )
+    for name, value in scores.items():
+        row[name] = value
+    if trial.assay_variation:
+        row["assay_variation"] = trial.assay_variation
+    if candidate.measure and trial.values is not None:
+        row["values"] = trial.values.tolist()
+    return row
 
-    def merit(k: int) -> list[float]:
-        values = [abs(rows[k][s]) if s == "outcome_correlation" else rows[k][s] for s in (*scores, "mean_correlation")]
-        return [np.inf if np.isnan(value) else -value for value in values]
 
-    order = sorted(range(len(rows)), key=merit)
-    ranked = np.where(np.eye(len(rows), dtype=bool), 1.0, correlations)[np.ix_(order, order)]
-    return {
-        "candidates": [{"rank": rank} | rows[k] for rank, k in enumerate(order, 1)],
-        "families": _families(rows, correlations, scores),
-        "consistency": ranked,
-    }
+def _sort_key(scores: ScoreValues) -> list[float]:
+    """Higher scores come first, and unknown ones last. A correlation with the outcome counts in either direction."""
+    merits = [abs(value) if name == "outcome_correlation" else value for name, value in scores.items()]
+    return [np.inf if np.isnan(merit) else -merit for merit in merits]
+
+
+def ranking(tried: Sequence[tuple[Candidate, Trial]], score_names: Sequence[ScoreName]) -> Ranking:
+    """Rank the candidates of one kind, measure how well they agree with each other, and sum them up by family."""
+    if not tried:
+        return Ranking(candidates=[], families=[], consistency=[])
+    candidates, trials = [candidate for candidate, _ in tried], [trial for _, trial in tried]
+    unknown = np.full(max((len(trial.values) for trial in trials if trial.values is not None), default=1), np.nan)
+    consistency = correlations(np.array([unknown if trial.values is None else trial.values for trial in trials]))
+    np.fill_diagonal(consistency, np.nan)
+    scores = [{name: trial.scores.get(name, np.nan) for name in score_names} for trial in trials]
+    for own, row in zip(scores, consistency, strict=True):
+        own["mean_correlation"] = _finite_mean(row)
+    families = _families(candidates, scores, consistency)
+    order = sorted(range(len(tried)), key=lambda k: _sort_key(scores[k]))
+    np.fill_diagonal(consistency, 1.0)
+    return Ranking(
+        candidates=[_row(rank, candidates[k], trials[k], scores[k]) for rank, k in enumerate(order, 1)],
+        families=families,
+        consistency=consistency[np.ix_(order, order)].tolist(),
+    )

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from cytodist.analysis import groups
 from cytodist.analysis.design import Design, PValue, crossed, design_of
 from cytodist.analysis.noise import without_count_effect
 from cytodist.analysis.permanova import Permanova, distances_from_centres, share_explained
-from cytodist.bundle import Bundle
 from cytodist.metadata import as_groups, as_text, values_of
 from cytodist.numeric.arrays import Floats, Ints
-from cytodist.sample import SampleInfo
+from cytodist.results.analysis import AssayVariation, PermanovaTest, PermanovaTests, Spread, Unit
+from cytodist.sample import SampleLabel
 from cytodist.specs.jobs import AnalysisSpec
 from cytodist.text.messages import Notice, listed, quoted
 
@@ -21,24 +22,31 @@ CONFOUNDED = 0.6
 """Cramér's V from which batch and group are hard to tell apart."""
 
 
+class TestOutcomes(Struct):
+    permanova: PermanovaTests
+    assay_variation: AssayVariation | None
+    neighbors: groups.NeighborAgreement
+    warnings: list[Notice]
+
+
 class GroupTests:
     """Runs the tests that a request asks for on a matrix. `floors` holds each sample's noise floor, or nothing."""
 
-    def __init__(self, spec: AnalysisSpec, members: Sequence[SampleInfo], matrix: Floats, floors: Floats) -> None:
-        self.spec, self.members, self.matrix = spec, members, matrix
-        events = np.array([member.events for member in members], np.float64)
+    def __init__(self, spec: AnalysisSpec, samples: Sequence[SampleLabel], matrix: Floats, floors: Floats) -> None:
+        self.spec, self.samples, self.matrix = spec, samples, matrix
+        events = np.array([sample.events for sample in samples], np.float64)
         self.tested_matrix = without_count_effect(matrix, events, floors) if np.ptp(events) else matrix
         self.strata, self.subjects = self._numbered_if_given(spec.strata), self._numbered_if_given(spec.subject)
         self.warnings: list[Notice] = []
 
     def _numbered(self, key: str) -> Ints:
-        return as_groups(values_of(self.members, key))
+        return as_groups(values_of(self.samples, key))
 
     def _numbered_if_given(self, key: str | None) -> Ints | None:
         return self._numbered(key) if key else None
 
     def _texts(self, key: str) -> list[str]:
-        return list(map(as_text, values_of(self.members, key)))
+        return list(map(as_text, values_of(self.samples, key)))
 
     def _warn(self, code: str, message: str) -> None:
         self.warnings.append(Notice(code=code, message=message))
@@ -47,7 +55,7 @@ class GroupTests:
         return design_of(self._numbered(key), self._numbered_if_given(other), self.strata, self.subjects)
 
     def _why_untested(self, key: str, other: str | None) -> str:
-        """Give the reason for a p-value that cannot be had, and warn of it unless the request asked for none."""
+        """Say why there is no p-value, and warn of that unless the request asked for no permutations."""
         if not self.spec.permutations:
             return "No permutations were asked for."
         code, way_out = "not_testable", ""
@@ -82,7 +90,7 @@ class GroupTests:
             )
 
     def _check_pairing(self, key: str, subject: str) -> None:
-        """Warn if some subjects are in several groups and the others, which then count for nothing, are not."""
+        """Warn if only some subjects are in several groups, because the test then ignores all the others."""
         groups_of: dict[str, set[str]] = {}
         for donor, group in zip(self._texts(subject), self._texts(key), strict=True):
             groups_of.setdefault(donor, set()).add(group)
@@ -94,7 +102,7 @@ class GroupTests:
                 f"{len(groups_of)} ({quoted(paired)}). If each subject should be in one group, correct the metadata.",
             )
 
-    def _spread(self, key: str, other: str | None, design: Design, position: PValue) -> Bundle:
+    def _spread(self, key: str, other: str | None, design: Design, position: PValue) -> Spread:
         """Test, as Anderson's PERMDISP does, whether the groups' samples lie equally far from their centres."""
         within_batches = design_of(self._numbered(key), self._numbered_if_given(other), self.strata)
         distances, texts = distances_from_centres(self.matrix, within_batches), np.array(self._texts(key))
@@ -112,14 +120,14 @@ class GroupTests:
                 f"The groups of '{key}' differ in spread (p = {p_value:.2g}), {also}. The typical distance from "
                 f"a sample to its group's centre is {sizes}. Fewer events also widen a group.",
             )
-        return {"by_group": spreads, "p_value": p_value}
+        return Spread(by_group=dict(spreads), p_value=p_value)
 
-    def _unit(self, design: Design) -> str:
-        if self.subjects is None or len(design.labels) == len(self.members):
+    def _unit(self, design: Design) -> Unit:
+        if self.subjects is None or len(design.labels) == len(self.samples):
             return "sample"
         return "subject" if crossed(design.units, self.subjects).max() == self.subjects.max() else "subject_and_group"
 
-    def _test(self, key: str, other: str | None, is_group: bool) -> Bundle:
+    def _test(self, key: str, other: str | None, is_group: bool) -> PermanovaTest:
         """Test one key, allowing for the other. Variation that both could explain goes to the batch's R squared."""
         design, labels = self._design(key, other), self._numbered(key)
         test = Permanova(self.matrix, design, self.spec.permutations, self.spec.seed)
@@ -128,16 +136,19 @@ class GroupTests:
         self._check_counts(key, test, p_value)
         alone = share_explained(self.matrix, design_of(labels))
         after_batch = design_of(labels, self._numbered(other)) if is_group and other else None
-        return {
-            "key": key,
-            "f": test.f,
-            "r_squared": share_explained(self.matrix, after_batch) if after_batch else alone,
-            "r_squared_alone": alone,
-            "p_value": p_value.value,
-            "least_p_value": p_value.least,
-            "reason": self._why_untested(key, other) if np.isnan(p_value.value) else None,
-            "unit": self._unit(design),
-        } | ({"spread": self._spread(key, other, design, p_value)} if is_group else {})
+        found = PermanovaTest(
+            key=key,
+            f=test.f,
+            r_squared=share_explained(self.matrix, after_batch) if after_batch else alone,
+            r_squared_alone=alone,
+            p_value=p_value.value,
+            least_p_value=p_value.least,
+            reason=self._why_untested(key, other) if np.isnan(p_value.value) else None,
+            unit=self._unit(design),
+        )
+        if is_group:
+            found["spread"] = self._spread(key, other, design, p_value)
+        return found
 
     def _check_confounding(self, group: str, batch: str) -> None:
         if (association := groups.association(self._numbered(group), self._numbered(batch))) >= CONFOUNDED:
@@ -147,14 +158,14 @@ class GroupTests:
                 "hold several groups can show a difference between groups.",
             )
 
-    def _neighbor_agreement(self) -> dict[str, float]:
-        """A donor's own tubes would give away an outcome that belongs to the donor, so those are no neighbours."""
+    def _neighbor_agreement(self) -> groups.NeighborAgreement:
+        """A donor's own tubes would give away the donor's outcome, so they do not count as neighbours."""
         if not (outcome := self.spec.outcome or self.spec.group):
-            return {"neighbor_correlation": np.nan, "neighbor_accuracy": np.nan}
-        return groups.neighbor_agreement(self.matrix, values_of(self.members, outcome), self.subjects)
+            return groups.NeighborAgreement()
+        return groups.neighbor_agreement(self.matrix, values_of(self.samples, outcome), self.subjects)
 
-    def result(self) -> Bundle:
-        spec, tests, variation = self.spec, {}, None
+    def run(self) -> TestOutcomes:
+        spec, tests, variation = self.spec, PermanovaTests(), None
         if spec.group:
             tests["group"] = self._test(spec.group, spec.batch, is_group=True)
         if spec.batch:
@@ -165,5 +176,4 @@ class GroupTests:
             self._check_confounding(spec.group, spec.batch)
         if spec.group and spec.subject:
             self._check_pairing(spec.group, spec.subject)
-        found = {"permanova": tests, "assay_variation": variation, "warnings": self.warnings}
-        return found | self._neighbor_agreement()
+        return TestOutcomes(tests, variation, self._neighbor_agreement(), self.warnings)

@@ -1,13 +1,24 @@
 """Do samples' nearest neighbours follow their batches or outcomes?"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from cytodist.analysis.design import Design, sums_by_group
-from cytodist.metadata import as_groups, as_numbers
+from cytodist.errors import InputError
+from cytodist.metadata import as_groups, as_numbers, values_of
 from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.correlation import correlation
 from cytodist.numeric.jit import kernel, vector_kernel
+from cytodist.results.analysis import AssayVariation
+from cytodist.sample import SampleLabel
+
+
+class NeighborAgreement(NamedTuple):
+    correlation: float = np.nan
+    accuracy: float = np.nan
+    """The share of samples whose neighbour is in the same category. NaN for a numeric outcome."""
 
 
 @vector_kernel
@@ -23,9 +34,12 @@ def _sums_within(matrix: Floats, labellings: Ints) -> Floats:
     return sums
 
 
-def is_testable(groups: Ints) -> bool:
-    """Tell whether there are two groups or more, and two samples in some group."""
-    return 0 < int(groups.max()) < len(groups) - 1
+def testable_groups(samples: Sequence[SampleLabel], key: str) -> Ints:
+    """Number the samples' groups under a metadata key, and refuse a key that leaves nothing to test."""
+    groups = as_groups(values_of(samples, key))
+    if not 0 < groups.max() < len(groups) - 1:
+        raise InputError(f"A test on '{key}' needs at least two groups, and two samples in some group.")
+    return groups
 
 
 @kernel
@@ -44,11 +58,15 @@ def _ranks(matrix: Floats, orders: Ints) -> Floats:
     return ranks
 
 
-def assay_variation(matrix: Floats, batches: Design, permutations: int, seed: int) -> dict[str, float]:
-    """Sum, over samples, the mean rank of its own batch less that of the others. A lone sample adds nothing."""
+def assay_variation(matrix: Floats, batches: Design, permutations: int, seed: int) -> AssayVariation:
+    """Return the thesis's score of how strongly samples cluster by batch.
+
+    Each sample ranks the others by distance, and adds the mean rank of its own batch less that of the rest. A sample
+    that is alone in its batch adds nothing.
+    """
     n = len(matrix)
-    if np.isnan(matrix).any() or np.isfinite(matrix).sum() == n:
-        return {"score": np.nan, "p_value": np.nan}
+    if np.isnan(matrix).any() or np.count_nonzero(np.isfinite(matrix)) == n:
+        return AssayVariation(score=np.nan, p_value=np.nan)
     ranks = _ranks(matrix, np.argsort(matrix))
 
     def score(unit_labellings: Ints) -> Floats:
@@ -58,17 +76,10 @@ def assay_variation(matrix: Floats, batches: Design, permutations: int, seed: in
             np.take_along_axis(sums_by_group(labellings, np.ones(n)), labellings, 1),
         )
         gaps = own / np.maximum(size - 1, 1) - (n * (n - 1) / 2 - own) / (n - size)
-        return np.asarray((gaps * (size > 1)).sum(axis=1))
+        return np.asarray(np.where(size > 1, gaps, 0).sum(axis=1))
 
     p_value = batches.p_value(lambda labellings: -score(labellings), permutations, seed)
-    return {"score": float(score(batches.labels[None])[0]), "p_value": p_value.value}
-
-
-def correlation(x: Floats, y: Floats) -> float:
-    """Pearson's correlation, or NaN if either side is constant or not finite."""
-    if len(x) < 2 or not (np.isfinite(x).all() and np.isfinite(y).all() and np.ptp(x) and np.ptp(y)):
-        return np.nan
-    return float(np.corrcoef(x / np.abs(x).max(), y / np.abs(y).max())[0, 1])
+    return AssayVariation(score=float(score(batches.labels[None])[0]), p_value=p_value.value)
 
 
 def outcome_numbers(outcomes: Sequence[object]) -> Floats:
@@ -77,22 +88,21 @@ def outcome_numbers(outcomes: Sequence[object]) -> Floats:
     return numbers if numbers is not None else np.where(groups.max() < 2, groups, np.nan)
 
 
-def neighbor_agreement(matrix: Floats, outcomes: Sequence[object], subjects: Ints | None = None) -> dict[str, float]:
-    """Compare each sample's outcome with its nearest neighbour's: correlation, and for categories the share equal.
-
-    With `subjects`, the neighbour is of another subject.
-    """
+def neighbor_agreement(matrix: Floats, outcomes: Sequence[object], subjects: Ints | None = None) -> NeighborAgreement:
+    """Compare each sample's outcome with its nearest neighbour's. With `subjects`, that is of another subject."""
     subjects = np.arange(len(matrix)) if subjects is None else subjects
     others = np.where(np.isnan(matrix) | np.equal.outer(subjects, subjects), np.inf, matrix)
     nearest, numbers, groups = others.argmin(axis=1), outcome_numbers(outcomes), as_groups(outcomes)
     if np.isinf(others.min(axis=1)).any():
-        return {"neighbor_correlation": np.nan, "neighbor_accuracy": np.nan}
-    accuracy = float((groups == groups[nearest]).mean()) if as_numbers(outcomes) is None else np.nan
-    return {"neighbor_correlation": correlation(numbers, numbers[nearest]), "neighbor_accuracy": accuracy}
+        return NeighborAgreement()
+    accuracy = (
+        int(np.count_nonzero(groups == groups[nearest])) / len(groups) if as_numbers(outcomes) is None else np.nan
+    )
+    return NeighborAgreement(correlation(numbers, numbers[nearest]), accuracy)
 
 
 def association(first: Ints, second: Ints) -> float:
-    """Cramér's V between two groupings: 0 if they are balanced, 1 if one gives the other away."""
+    """Return Cramér's V between two groupings: 0 if they are balanced, and 1 if one determines the other."""
     cells, counts = np.unique(np.stack([first, second]), axis=1, return_counts=True)
     mean_square = (counts**2 / np.bincount(first)[cells[0]] / np.bincount(second)[cells[1]]).sum() - 1
     return float(np.sqrt(max(mean_square, 0) / max(min(first.max(), second.max()), 1)))

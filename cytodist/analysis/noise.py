@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cytodist import metrics, summaries
-from cytodist.bundle import Bundle
 from cytodist.metrics.pairs import Pairs
 from cytodist.numeric.arrays import Floats
 from cytodist.numeric.weighted_events import WeightedEvents, thin
-from cytodist.specs.metrics import Metric
-from cytodist.specs.summaries import Summary
+from cytodist.specs.metrics import MetricSpec
+from cytodist.specs.summaries import SummarySpec
+from cytodist.summaries.types import Model
 
 NOISE_DECAY = 1 / 3
 """The noise floor of a binned EMD falls about as this power of the event count."""
@@ -19,26 +19,26 @@ NOISE_SHARE = 0.7
 
 
 def distance_between(
-    summary: Summary, metric: Metric, model: Bundle, first: WeightedEvents, second: WeightedEvents
+    summary: SummarySpec, metric: MetricSpec, model: Model, first: WeightedEvents, second: WeightedEvents
 ) -> float:
     """Summarise two sets of events, and compare them."""
-    both = [summaries.summarise(summary, model, cloud) for cloud in (first, second)]
+    both = [summaries.summarise(summary, model, events) for events in (first, second)]
     pair = Pairs(summary, model, first.points.shape[1], both, np.array([0]), np.array([1]))
-    return float(metrics.compare(metric, pair)["values"][0])
+    return float(metrics.compare(metric, pair).values[0])
 
 
 def split_distance(
-    summary: Summary, metric: Metric, model: Bundle, cloud: WeightedEvents, count: int, seed: Sequence[int]
+    summary: SummarySpec, metric: MetricSpec, model: Model, events: WeightedEvents, count: int, seed: Sequence[int]
 ) -> float:
     """Return the distance between `count` events picked at random and the rest. NaN if the weights are shares."""
-    if not cloud.counts_events or not 0 < count < cloud.weights.sum():
+    if not events.counts_events or not 0 < count < events.weights.sum():
         return np.nan
-    return distance_between(summary, metric, model, *thin(cloud, count, np.random.default_rng(seed)))
+    return distance_between(summary, metric, model, *thin(events, count, np.random.default_rng(seed)))
 
 
-def noise_floor(summary: Summary, metric: Metric, model: Bundle, cloud: WeightedEvents, seed: int) -> float:
+def noise_floor(summary: SummarySpec, metric: MetricSpec, model: Model, events: WeightedEvents, seed: int) -> float:
     """Return the distance between two random halves of a sample."""
-    return split_distance(summary, metric, model, cloud, int(cloud.weights.sum() // 2), [seed])
+    return split_distance(summary, metric, model, events, int(events.weights.sum() // 2), [seed])
 
 
 def without_count_effect(matrix: Floats, events: Floats, floors: Floats) -> Floats:

@@ -11,10 +11,10 @@ import numpy as np
 
 from cytodist.analysis.library import Library
 from cytodist.analysis.search import search
-from cytodist.bundle import Bundle
 from cytodist.metadata import as_groups
 from cytodist.numeric.arrays import Floats
 from cytodist.sample import SampleInfo
+from cytodist.summaries.summarised_sample import SummarisedSample
 
 MAX_REPLICATES = 8
 """If more members than this are within a member's noise, they are not its replicates: the library is uniform."""
@@ -33,61 +33,63 @@ class Spacing(NamedTuple):
     nearest_distinct: float
 
 
-class Spacings:
+class SpacingMeter:
     """Measures the members of one library."""
 
     def __init__(self, library: Library) -> None:
         self.library = library
         self.hashes = as_groups([member.hash for member in library.members])
-        self.subjects, self.most_replicates = (
-            library.subjects,
-            min(MAX_REPLICATES, len(self.hashes) // MEMBERS_PER_REPLICATE),
-        )
+        self.subjects = library.subjects
+        self.max_replicates = min(MAX_REPLICATES, len(self.hashes) // MEMBERS_PER_REPLICATE)
         self.sets_limit = self.hashes < MAX_LIMIT_SETTERS
-        self.floors = np.concatenate([summary["noise_floor"] for summary in library.summaries])
+        self.floors = np.array([member.noise_floor for member in library.summarised])
 
     def distances(self, k: int, count: int, radii: Floats | None = None) -> Floats:
         """Search from a member among those that hold other data, of other subjects."""
         others = (self.hashes != self.hashes[k]) & (self.subjects != self.subjects[k])
-        return search(self.library, self.library.summaries[k], count, among=others, radii=radii)
+        return search(self.library, self.library.summarised[k].summary, count, among=others, radii=radii)
 
     def of(self, k: int, distances: Floats | None = None) -> Spacing:
-        """Measure one member, given a search for its nearest if one was made."""
+        """Measure one member. `distances` is the result of a search for its nearest, if one has been made."""
         distances = self.distances(k, 1) if distances is None else distances
         nearest, noise = float(distances.min()), NOISE_MARGIN * (self.floors + self.floors[k]) / 2
         if not self.sets_limit[k]:
             return Spacing(nearest, np.nan)
         if self.library.subject or not nearest <= noise[distances.argmin()] < np.inf:
             return Spacing(nearest, nearest)
-        distances = self.distances(k, self.most_replicates + 1)
-        closest = np.argsort(distances, kind="stable")[: min(self.most_replicates + 1, np.isfinite(distances).sum())]
+        distances = self.distances(k, self.max_replicates + 1)
+        closest = np.argsort(distances, kind="stable")[
+            : min(self.max_replicates + 1, np.count_nonzero(distances < np.inf))
+        ]
         beyond = closest[distances[closest] > noise[closest]]
         return Spacing(nearest, float(distances[beyond[0] if len(beyond) else closest[-1]]))
 
 
 def with_spacings(library: Library, rows: Floats) -> Library:
-    """Return the library with a `Spacing` for each member."""
-    return replace(library, **dict(zip(Spacing._fields, np.array(rows, np.float64).T.copy(), strict=True)))
+    """Return the library with its spacings, given each member's `Spacing` as a row."""
+    nearest, nearest_distinct = rows.T.copy()
+    return replace(library, nearest=nearest, nearest_distinct=nearest_distinct)
 
 
-def extended(library: Library, members: list[SampleInfo], summaries: list[Bundle]) -> Library:
-    """Add those that are not members yet, and measure again each member whose spacing they may change."""
+def extended(library: Library, members: list[SampleInfo], summarised: list[SummarisedSample]) -> Library:
+    """Add the samples that are not members yet, and measure again each member whose spacing they may change."""
     known, old = {member.id for member in library.members}, len(library.members)
     new = [k for k, member in enumerate(members) if member.id not in known]
     grown = replace(
         library,
         members=library.members + [members[k] for k in new],
-        summaries=library.summaries + [summaries[k] for k in new],
+        summarised=library.summarised + [summarised[k] for k in new],
     )
-    spacings = Spacings(grown)
-    distinct = np.where(spacings.sets_limit[:old], library.nearest_distinct, np.nan)
+    meter = SpacingMeter(grown)
+    distinct = np.where(meter.sets_limit[:old], library.nearest_distinct, np.nan)
     rows = np.column_stack([library.nearest, distinct]).tolist()
     radii = np.concatenate([np.fmax(library.nearest, distinct), np.zeros(len(new))])
-    is_stale = np.full(old, old // MEMBERS_PER_REPLICATE < spacings.most_replicates)  # More replicates are allowed now.
+    allows_more_replicates = old // MEMBERS_PER_REPLICATE < meter.max_replicates
+    is_stale = np.full(old, allows_more_replicates)
     for k in range(old, len(grown.members)):
-        distances = spacings.distances(k, 1, radii)
+        distances = meter.distances(k, 1, radii)
         is_stale |= distances[:old] <= radii[:old]
-        rows.append(spacings.of(k, distances))
+        rows.append(meter.of(k, distances))
     for k in np.flatnonzero(is_stale).tolist():
-        rows[k] = spacings.of(k)
+        rows[k] = meter.of(k)
     return with_spacings(grown, np.array(rows))

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from cytodist.numeric.arrays import Floats
+from cytodist.results.analysis import Dendrogram, Ordination
+from cytodist.specs.jobs import Linkage
 
-FEW = 200
+MAX_DENSE_SAMPLES = 200
+"""Past this many samples, only the leading eigenvectors are found."""
 MAX_FULLY_DECOMPOSED = 2000
 
 
-def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
+def ordination(matrix: Floats, axes: int) -> Ordination:
     """Return principal coordinates, and each axis's share of the variance.
 
     The share is of the positive eigenvalues. Past 2,000 samples only the leading ones are found,
@@ -25,7 +27,7 @@ def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
     gram = -0.5 * (matrix / unit) ** 2
     gram -= gram.mean(axis=0)
     gram -= gram.mean(axis=1, keepdims=True)
-    if n <= FEW or not gram.any():
+    if n <= MAX_DENSE_SAMPLES or not gram.any():
         values, vectors = np.linalg.eigh(gram)
     else:
         values, vectors = eigsh(gram, axes, which="LA", v0=np.random.default_rng(0).normal(size=n))
@@ -35,7 +37,8 @@ def ordination(matrix: Floats, axes: int) -> dict[str, Any]:
         total = np.trace(gram)
     values, vectors = np.maximum(values[::-1][:axes], 0), vectors[:, ::-1][:, :axes]
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(axes)])
-    return {"coordinates": vectors * np.sqrt(values) * unit + 0.0, "variance_explained": values / (total or 1)}
+    coordinates = vectors * np.sqrt(values) * unit + 0.0  # Adding 0 turns -0.0 into 0.0.
+    return Ordination(coordinates=coordinates.tolist(), variance_explained=(values / (total or 1)).tolist())
 
 
 def _newick(linkage: Floats, names: Sequence[str]) -> str:
@@ -51,10 +54,10 @@ def _newick(linkage: Floats, names: Sequence[str]) -> str:
     return texts[-1] + ";"
 
 
-def dendrogram(matrix: Floats, names: Sequence[str], method: str) -> dict[str, Any]:
+def dendrogram(matrix: Floats, names: Sequence[str], method: Linkage) -> Dendrogram:
     """Return SciPy's linkage table, the order of the leaves, and the tree in Newick form."""
     from scipy.cluster.hierarchy import leaves_list, linkage
     from scipy.spatial.distance import squareform
 
     merges = linkage(squareform(matrix, checks=False), method)
-    return {"linkage": merges, "order": leaves_list(merges), "newick": _newick(merges, names)}
+    return Dendrogram(linkage=merges.tolist(), order=leaves_list(merges).tolist(), newick=_newick(merges, names))

@@ -1,79 +1,90 @@
-"""What a sample's nearest neighbours say: is it like the library, and what would its metadata be?"""
+"""What a sample's nearest neighbours say about it: is it like the library, and what would its metadata be?"""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cytodist.analysis.drift import Drift
+from cytodist.analysis.drift import DriftLimits
 from cytodist.analysis.library import Library
-from cytodist.bundle import Bundle
 from cytodist.metadata import as_numbers, as_text, repeated_subject_warnings
 from cytodist.numeric.arrays import Floats
+from cytodist.results.references import Prediction, Verdict
+from cytodist.summaries.summarised_sample import SummarisedSample
+from cytodist.summaries.types import Histogram
 from cytodist.text.messages import Notice
 
 FEW_MEMBERS = 5
 
 
 def _fence(values: Floats) -> float:
-    """Tukey's far fence, and at least 1.5 times the median. One odd member does not move it."""
+    """Return Tukey's far fence, or 1.5 times the median if that is more. One odd member does not move it."""
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
     return float(max(high + 3 * (high - low), 1.5 * middle))
 
 
+def _outside_shares(sample: SummarisedSample) -> Floats | None:
+    return sample.summary.outside_shares if isinstance(sample.summary, Histogram) else None
+
+
 class OutlierLimits:
-    """How far the library's own members are from each other, from its bins, and in each channel."""
+    """How far a sample may be from a library, learnt from how far its members are from each other."""
 
     def __init__(self, library: Library) -> None:
-        self.channels, self.drift = library.frozen.channels, Drift(library)
-        self.nearest = library.nearest_distinct[np.isfinite(library.nearest_distinct)]
-        self.distance_limit = _fence(self.nearest) if len(self.nearest) else np.nan
-        self.usual_events = float(np.median([summary["counts"][0] for summary in library.summaries]))
-        outside = [summary["outside"][-1] for summary in library.summaries if "outside" in summary]
-        self.outside_limit = _fence(np.array(outside)) + 0.01 if outside else np.nan
+        self._channels = library.frozen.channels
+        self._nearest = library.nearest_distinct[np.isfinite(library.nearest_distinct)]
+        self._usual_events = float(np.median([member.report.events for member in library.summarised]))
+        outside = [shares[-1] for shares in map(_outside_shares, library.summarised) if shares is not None]
+        self._max_outside_share = _fence(np.array(outside)) + 0.01 if outside else np.nan
+        self.max_distance = _fence(self._nearest) if len(self._nearest) else np.nan
+        self.drift = DriftLimits.of(library)
 
-    def strays(self, summary: Bundle) -> str | None:
+    def outside_reason(self, sample: SummarisedSample) -> str | None:
         """Describe a sample's events far outside the frozen bins, if it has more than counting noise explains."""
-        if "outside" not in summary or summary["outside"][-1] <= self.outside_limit + 3 / summary["counts"][0]:
+        shares = _outside_shares(sample)
+        if shares is None or shares[-1] <= self._max_outside_share + 3 / sample.report.events:
             return None
-        worst = self.channels[int(summary["outside"][:-1].argmax())]
-        return f"{summary['outside'][-1]:.1%} of its events lie far outside the library's bins, most in {worst}"
+        worst = self._channels[int(shares[:-1].argmax())]
+        return f"{shares[-1]:.1%} of its events lie far outside the library's bins, most in {worst}"
 
-    def _extra_noise(self, summary: Bundle) -> float:
+    def _extra_noise(self, sample: SummarisedSample) -> float:
         """Return the part of a sample's noise floor that comes from having fewer events than the usual member.
 
-        It takes the variance to fall with the count, which is the fastest that it can, and so errs on the high side.
+        The variance is taken to be inversely proportional to the count. It cannot fall faster, so this errs high.
         """
-        floor, shortfall = summary["noise_floor"][0], 1 - summary["counts"][0] / self.usual_events
+        floor, shortfall = sample.noise_floor, 1 - sample.report.events / self._usual_events
         return float(floor * np.sqrt(shortfall)) if shortfall > 0 and np.isfinite(floor) else 0.0
 
-    def judge(self, summary: Bundle, distance: float) -> dict[str, Any]:
-        """Judge a sample whose nearest member is that far away. Its counting noise adds to a distance in squares."""
-        noise, drift = self._extra_noise(summary), self.drift.of(summary)
-        limit, usual = float(np.hypot(self.distance_limit, noise)), np.hypot(self.nearest, noise)
+    def judge(self, sample: SummarisedSample, distance: float) -> Verdict:
+        """Judge a sample whose nearest member is that far away."""
+        noise, outside = self._extra_noise(sample), _outside_shares(sample)
+        limit, usual = float(np.hypot(self.max_distance, noise)), np.hypot(self._nearest, noise)  # Variances add up.
+        drift = self.drift.drift_of(sample.levels) if self.drift and sample.levels else None
         is_far = distance > limit or np.isinf(distance)
-        far = f"its nearest member is {distance:.3g} away, past the limit of {limit:.3g}" if is_far else None
-        reasons = [reason for reason in (far, self.drift.reason(drift), self.strays(summary)) if reason]
-        return {
-            "unlike_any": bool(reasons),
-            "reasons": reasons,
-            "distance_limit": limit,
-            "percentile": 100 * float((usual < distance).mean()) if len(usual) else None,
-            "outside_share": summary["outside"][-1] if "outside" in summary else None,
-            "drift": drift,
-        }
+        reasons = [
+            f"its nearest member is {distance:.3g} away, past the limit of {limit:.3g}" if is_far else None,
+            self.drift.reason(drift) if self.drift and drift else None,
+            self.outside_reason(sample),
+        ]
+        return Verdict(
+            unlike_any=any(reasons),
+            reasons=[reason for reason in reasons if reason],
+            distance_limit=limit,
+            percentile=100 * (np.count_nonzero(usual < distance) / len(usual)) if len(usual) else None,
+            outside_share=None if outside is None else outside[-1],
+            drift=drift,
+        )
 
 
-_YARDSTICKS: WeakKeyDictionary[Library, OutlierLimits] = WeakKeyDictionary()
+_LIMITS: WeakKeyDictionary[Library, OutlierLimits] = WeakKeyDictionary()
 
 
-def yardstick_of(library: Library) -> OutlierLimits:
-    """Return a library's yardstick, which is worked out once."""
-    if library not in _YARDSTICKS:
-        _YARDSTICKS[library] = OutlierLimits(library)
-    return _YARDSTICKS[library]
+def outlier_limits(library: Library) -> OutlierLimits:
+    """Return a library's limits, which are worked out only once."""
+    if library not in _LIMITS:
+        _LIMITS[library] = OutlierLimits(library)
+    return _LIMITS[library]
 
 
 def library_warnings(library: Library) -> list[Notice]:
@@ -85,12 +96,12 @@ def library_warnings(library: Library) -> list[Notice]:
     return warnings
 
 
-def predict(values: Sequence[object]) -> dict[str, Any]:
+def predict(values: Sequence[object]) -> Prediction:
     """Predict from the neighbours' values, nearest first: their mean, or the commonest, with ties to the nearest."""
     known = [value for value in values if value is not None]
     numbers = as_numbers(known)
     if numbers is not None:
-        return {"prediction": float(numbers.mean()) if known else None}
+        return Prediction(prediction=float(numbers.mean()) if known else None)
     votes = Counter(map(as_text, known))
     winner = votes.most_common(1)[0][0]
-    return {"prediction": next(value for value in known if as_text(value) == winner), "votes": dict(votes)}
+    return Prediction(prediction=next(value for value in known if as_text(value) == winner), votes=dict(votes))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytodist.numeric.arrays import Array, Ints, Mask
+from cytodist.numeric.arrays import Array, Floats, Ints, Mask
 from cytodist.numeric.jit import kernel
-from cytodist.sample import Channel, Kind
+from cytodist.sample import Channel, Kind, Profile
 from cytodist.text.names import is_dye, metal, names_antigen, split_pulse
 
 MIN_EVENTS = 5
@@ -15,6 +15,8 @@ MIN_COUNTED = 20
 """With fewer rows, a measurement may hold consecutive whole numbers by chance."""
 MIN_DISTINCT = 32
 """With fewer distinct values, two columns may rise together by chance."""
+MAX_SORTED_ROWS = 500_000
+"""A copy that has passed the check of all rows is confirmed on this many, which bounds the memory."""
 
 
 def _is_named_as_measurement(channel: Channel) -> bool:
@@ -30,26 +32,39 @@ def _counts_rows(channel: Channel, events: int) -> bool:
     return events >= MIN_COUNTED and profile.whole and profile.highest - profile.lowest + 1 == events and is_centred
 
 
+def _usual_range(profile: Profile) -> tuple[float, float]:
+    """Return bounds that only wild values pass. They have some room, since a profile's quantiles are rounded."""
+    return profile.low - abs(profile.low) / 4, profile.high + abs(profile.high) / 4
+
+
 @kernel
-def _concordant_pairs(values: Array, columns: Ints) -> Mask:
-    """Mark the pairs of columns that never move in opposite ways from one event to the next.
+def _are_concordant(values: Array, columns: Ints, ranges: Floats, a: int, b: int) -> bool:
+    """Tell whether two of the columns never move in opposite ways from one event to the next, wild events apart.
 
     Every copy passes this, whatever the order of the rows, and nearly every other pair fails it within a few rows.
     """
+    last_x = last_y = np.nan
+    for k in range(len(values)):
+        x, y = np.float64(values[k, columns[a]]), np.float64(values[k, columns[b]])
+        if ranges[a, 0] <= x <= ranges[a, 1] and ranges[b, 0] <= y <= ranges[b, 1]:
+            if (x - last_x) * (y - last_y) < 0:
+                return False
+            last_x, last_y = x, y
+    return True
+
+
+@kernel
+def _concordant_pairs(values: Array, columns: Ints, ranges: Floats) -> Mask:
     found = np.zeros((len(columns), len(columns)), np.bool_)
-    for i, a in enumerate(columns):
-        for j, b in enumerate(columns[:i]):
-            k = 1
-            while k < len(values) and not (values[k, a] - values[k - 1, a]) * (values[k, b] - values[k - 1, b]) < 0:
-                k += 1
-            found[i, j] = k == len(values)
+    for a in range(len(columns)):
+        for b in range(a):
+            found[a, b] = _are_concordant(values, columns, ranges, a, b)
     return found
 
 
-def _is_copy(original: Array, copy: Array) -> bool:
-    """Tell whether one column never falls where the other rises. Ties are allowed, since an export rounds."""
-    is_finite = np.isfinite(original) & np.isfinite(copy)
-    original, copy = original[is_finite], copy[is_finite]
+def _is_copy(pair: Array, ranges: Floats) -> bool:
+    """Tell whether the second column never falls where the first rises. Ties are allowed, since an export rounds."""
+    original, copy = pair[((ranges[:, 0] <= pair) & (pair <= ranges[:, 1])).all(axis=1)].T
     order = np.lexsort((copy, original))
     original_steps, copy_steps = np.diff(original[order]), np.diff(copy[order])
     is_varied = np.count_nonzero(original_steps) >= MIN_DISTINCT and np.count_nonzero(copy_steps) >= MIN_DISTINCT // 4
@@ -58,12 +73,14 @@ def _is_copy(original: Array, copy: Array) -> bool:
 
 def _copies(channels: Sequence[Channel], candidates: list[int], values: Array) -> list[int]:
     """Return the columns that rise and fall with another. Of such a pair, the one that goes higher is the original."""
-    varying = [k for k in candidates if channels[k].profile.lowest < channels[k].profile.highest]
-    found = []
-    for later, earlier in np.argwhere(_concordant_pairs(values, np.array(varying, np.int64))).tolist():
-        original, copy = sorted((varying[earlier], varying[later]), key=lambda k: -channels[k].profile.high)
-        if copy not in found and _is_copy(values[:, original], values[:, copy]):
-            found.append(copy)
+    columns = [k for k in candidates if channels[k].profile.low < channels[k].profile.high]
+    columns.sort(key=lambda k: -channels[k].profile.high)
+    ranges = np.array([_usual_range(channels[k].profile) for k in columns], np.float64).reshape(-1, 2)
+    sorted_rows, found = values[:: len(values) // MAX_SORTED_ROWS + 1], []
+    for copy, original in np.argwhere(_concordant_pairs(values, np.array(columns, np.int64), ranges)).tolist():
+        pair = [columns[original], columns[copy]]
+        if columns[copy] not in found and _is_copy(sorted_rows[:, pair], ranges[[original, copy]]):
+            found.append(columns[copy])
     return found
 
 

@@ -36,9 +36,10 @@ def _blocks(file: BinaryIO, limits: Limits) -> Iterator[bytes]:
 
 
 def _as_utf8(block: bytes) -> bytes:
-    """Decode each line alone, since a table that was joined from several files can hold several encodings."""
-    parts = [block] if block.isascii() or b"\0" in block else block.splitlines(keepends=True)
-    text = "".join(map(decode, parts))
+    """Convert a block to UTF-8 with line feeds."""
+    text = decode(block)
+    if b"\0" not in block and not block.endswith(text.encode()):  # It may be joined from files of several encodings.
+        text = "".join(map(decode, block.splitlines(keepends=True)))
     if "\0" in text[:BINARY_CHECK_CHARACTERS]:
         raise ReadError(
             "It is neither an FCS file nor a table (CSV, TSV, xlsx or Parquet). If it is text, save it as UTF-8."

@@ -144,6 +144,8 @@ class _DataSet:
             raise ReadError(
                 f"It is truncated: the file ends at byte {self.size:,}, before its events do. Copy it again."
             )
+        if declared is None:
+            raise ReadError("Its DATA segment ends before it starts. The file is damaged: export it again.")
         raise ReadError(f"Its DATA segment is too short for the {declared:,} events of $TOT. Export it again.")
 
     def parsed(self, limits: Limits) -> ParsedSample:

@@ -1,7 +1,7 @@
 """Tell a file's format from its content, and name its samples."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -17,7 +17,7 @@ from cytodist.io.json_sample import read_json
 from cytodist.io.parsed_sample import ParsedSample, complete
 from cytodist.io.unpack import first_bytes, unpacked
 from cytodist.limits import DEFAULT_LIMITS, MAX_SIDE_FILE_BYTES, Limits
-from cytodist.sample import Events, Metadata, Sample
+from cytodist.sample import Events, Sample
 
 EXTENSION = re.compile(r"\.(fcs|lmd|mqd|csv|tsv|txt|xlsx|parquet|json)(\.gz)?$|\.gz$", re.IGNORECASE)
 _START_BYTES = 64
@@ -74,7 +74,7 @@ def sample_name(parsed: ParsedSample, index: int, name: str) -> str:
     return (parsed.name or (f"{name}#{index + 1}" if index else name))[:512]
 
 
-def _in_memory(parsed: ParsedSample, name: str, metadata: Metadata | None, file: str | None) -> Sample:
+def _in_memory(parsed: ParsedSample, name: str, metadata: Mapping[str, object] | None, file: str | None) -> Sample:
     return Sample(
         name, parsed.header, Events(complete(parsed), parsed.weights, parsed.labels), dict(metadata or {}), file
     )
@@ -83,12 +83,43 @@ def _in_memory(parsed: ParsedSample, name: str, metadata: Metadata | None, file:
 def read(
     path: str | PathLike[str],
     *,
-    metadata: Metadata | None = None,
+    metadata: Mapping[str, object] | None = None,
     sample_column: str | None = None,
     weight_column: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> list[Sample]:
-    """Read an FCS or LMD file, a table or a JSON sample. One file can hold several samples."""
+    """Read the samples of an FCS or LMD file, a table (CSV, TSV, xlsx or Parquet) or a JSON sample.
+
+    Parameters
+    ----------
+    path : str or path
+        The file, which may be gzipped. Its format is told from its content.
+    metadata : dict, optional
+        Keys and values for each of its samples, such as a group or a batch.
+    sample_column : str, optional
+        The column that splits a table into samples. A column such as `sample_id` is found by default.
+    weight_column : str, optional
+        The column that holds each row's weight. A column named `wt` or `weight` is found by default.
+    limits : Limits, optional
+        The largest file, and the most events and channels, that are accepted.
+
+    Returns
+    -------
+    list of Sample
+        One file can hold several samples.
+
+    Raises
+    ------
+    CytodistError
+        If the file is damaged or ambiguous. The message names the cause.
+
+    Examples
+    --------
+    >>> import cytodist
+    >>> [tube] = cytodist.read("healthy_1.fcs", metadata={"group": "healthy"})
+    >>> tube.name, tube.header.events
+    ('healthy_1', 2000)
+    """
     path = Path(path)
     with reading(path.name), unpacked(path, limits) as file:
         return [
@@ -97,16 +128,45 @@ def read(
         ]
 
 
+def column_names(table: object) -> list[str] | None:
+    """Return the names of a data frame's columns, or None for anything else."""
+    return [str(column) for column in table.columns] if hasattr(table, "columns") else None
+
+
 def from_array(
     events: ArrayLike,
     channels: Sequence[str] | None = None,
     *,
     name: str = "sample",
     weights: ArrayLike | None = None,
-    metadata: Metadata | None = None,
+    metadata: Mapping[str, object] | None = None,
 ) -> Sample:
-    """Make a sample from an array or a data frame with one row for each event."""
-    if channels is None and hasattr(events, "columns"):
-        channels = [str(column) for column in events.columns]
+    """Make a sample from events that are already in memory.
+
+    Parameters
+    ----------
+    events : array or data frame
+        A row for each event. It is copied.
+    channels : list of str, optional
+        The columns' names. By default they are a data frame's own, or else 1, 2 and so on.
+    name : str
+        The sample's name in results.
+    weights : array, optional
+        A count or a share for each row.
+    metadata : dict, optional
+        Keys and values, such as a group or a batch.
+
+    Returns
+    -------
+    Sample
+
+    Examples
+    --------
+    >>> import cytodist
+    >>> tube = cytodist.from_array([[52_000, 3.1], [48_000, 0.2]], ["FSC-A", "CD4"], name="donor 1")
+    >>> [channel.kind for channel in tube.header.channels]
+    ['scatter', 'marker']
+    """
+    channels = column_names(events) if channels is None else channels
     with reading(name):
         return _in_memory(read_array(events, channels, weights, DEFAULT_LIMITS), name, metadata, None)

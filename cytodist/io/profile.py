@@ -18,8 +18,9 @@ FIRST_BUCKET, BUCKETS = (127 - 20) * 8, 64 * 8
 WITHOUT_SIGN, INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 """The mask that clears a float32's sign bit, and the bits of infinity."""
 CHUNK_ROWS = 64
-STRAY_EVENTS, STRAY_SHARE, MAX_STRAY_SHARE = 19, 0.001, 0.02
-"""`low` and `high` ignore the strays at each end: 19 events, or a thousandth if that is more, but at most 2%."""
+STRAY_EVENTS, STRAY_SHARE, MAX_STRAY_SHARE = 19, 0.001, 0.01
+"""`low` and `high` ignore the strays at each end: 19 events, or a thousandth if that is more, but at most 1%."""
+MIN_EVENTS_FOR_A_STRAY = 10
 MAX_ABSURD_SHARE = 0.05
 """No instrument reaches the two outermost buckets, so their events are ignored too, up to this share of all events."""
 POPULATION_EVENTS, POPULATION_BUCKETS, GAP_BUCKETS = 20, 16, 24
@@ -121,7 +122,7 @@ def _quantiles(counts: Ints, lowest: Floats, highest: Floats) -> Floats:
     found = np.zeros((len(counts), 8))
     for c in range(len(counts)):
         events = counts[c, :-1].sum()
-        at_most = max(MAX_STRAY_SHARE * events, 1 if events >= POPULATION_EVENTS else 0)
+        at_most = max(MAX_STRAY_SHARE * events, 1 if events >= MIN_EVENTS_FOR_A_STRAY else 0)
         strays = int(min(max(STRAY_EVENTS, STRAY_SHARE * events), at_most))
         absurd_low, absurd_high = counts[c, 0], counts[c, 2 * BUCKETS]
         absurd_are_rare = absurd_low + absurd_high <= MAX_ABSURD_SHARE * events

@@ -1,22 +1,18 @@
-"""Sample sheets: a table of metadata, and which sample each row is about."""
+"""Read a sample sheet: a table with a row of metadata for each sample."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
-from pydantic import BaseModel
 
 from cytodist.errors import LimitError, ReadError
 from cytodist.io.dates import iso_dates
 from cytodist.io.files import reading
+from cytodist.io.sheet_matching import Row
 from cytodist.io.table import Table, read_table
 from cytodist.io.unpack import unpacked
 from cytodist.limits import MAX_SIDE_FILE_BYTES, Limits
-from cytodist.sample import Metadata
 from cytodist.text.messages import quoted
-from cytodist.text.names import name_key
 
 KEY_COLUMNS = (
     "external id", "file", "filename", "file name", "fcs", "fcs file", "fcs filename", "path",
@@ -24,35 +20,22 @@ KEY_COLUMNS = (
 )  # fmt: skip
 
 
-class Row(NamedTuple):
-    line: int
-    keys: list[str]
-    """The ways in which the row names its sample, the most specific first."""
-    metadata: Metadata
-
-
-class UnmatchedRow(BaseModel):
-    line: int
-    key: str
-    reason: str
-
-
 def _cells(table: Table, column: int, texts: pl.Series) -> list[str | float | int | None]:
     """Return numbers as numbers. A column of words, or of codes such as 007 or 1.1 and 1.10, stays text."""
     numbers, words = table.numbers[column], set(table.words(column).to_list())
     numbers = numbers.set(numbers.is_finite().not_().fill_null(False), None)
-    merges = numbers.drop_nulls().n_unique() < texts.filter(numbers.is_not_null()).n_unique()
+    would_merge_codes = numbers.drop_nulls().n_unique() < texts.filter(numbers.is_not_null()).n_unique()
     if len(words) > numbers.count() or texts.str.contains(r"^0\d|^\d{16}|^\d+[eE]\d+$").any():
         return [None if text == "NA" else text for text in texts.to_list()]
-    if merges and texts.str.contains(r"^\d+\.\d+$").all():
+    if would_merge_codes and texts.str.contains(r"^\d+\.\d+$").all():
         return texts.to_list()
     whole = (int(x) if x is not None and x.is_integer() and abs(x) < 2**53 else x for x in numbers.to_list())
     return [texts[row] if row in words else number for row, number in enumerate(whole)]
 
 
 def _metadata(table: Table, column: int) -> list[str | float | int | None]:
-    """Return a column's cells, with each date and each accented letter in one spelling."""
-    texts = table.texts(column).str.normalize("NFC")
+    """Return a column's cells, with each date in one spelling."""
+    texts = table.texts(column)
     cells = _cells(table, column, texts)
     if dates := iso_dates(table.names[column], texts, table.lines):
         return [dates.get(text, cell) for text, cell in zip(texts, cells, strict=True)]
@@ -60,8 +43,7 @@ def _metadata(table: Table, column: int) -> list[str | float | int | None]:
 
 
 def _rows(table: Table) -> list[Row]:
-    found = [name_key(name) for name in table.names]
-    keys = [found.index(key) for key in KEY_COLUMNS if key in found]
+    keys = table.find_columns(KEY_COLUMNS)
     if not keys:
         raise ReadError(
             f"It needs a column 'file', 'name', 'sample_id' or 'external_id', and has {quoted(table.names)}."
@@ -91,27 +73,3 @@ def read_sheet(path: Path, name: str | None, limits: Limits) -> list[Row]:
         table = read_table(data, limits)
         limits.check("max_samples", len(table.lines), "It has {} rows")
         return _rows(table)
-
-
-def match_rows(
-    rows: Iterable[Row], named: Callable[[str], dict[str, str]]
-) -> tuple[dict[str, Metadata], list[UnmatchedRow]]:
-    """Return the metadata for each sample id, and the rows that fit no sample or several different ones.
-
-    `named` gives the ids and hashes of the samples that a cell could mean.
-    """
-    matched: dict[str, tuple[int, Metadata]] = {}
-    unmatched = []
-    for row in rows:
-        samples: dict[str, str] = {}
-        for candidates in map(named, row.keys):
-            samples = {id: candidates[id] for id in samples if id in candidates} or samples or candidates
-        if len(set(samples.values())) != 1:
-            reason = f"It fits {len(samples)} different samples." if samples else "No sample has this name."
-            unmatched.append(UnmatchedRow(line=row.line, key=next(iter(row.keys), ""), reason=reason))
-            continue
-        for id in samples:
-            line, earlier = matched.setdefault(id, (row.line, row.metadata))
-            if earlier != row.metadata:
-                raise ReadError(f"Lines {line} and {row.line} are both about '{row.keys[0]}', and they differ.")
-    return {id: metadata for id, (_, metadata) in matched.items()}, unmatched

@@ -80,14 +80,15 @@ class Table:
         return [keys.index(key) for key in map(name_key, headings) if key in keys]
 
     def texts(self, column: int) -> pl.Series:
-        """Return a column as stripped text with plain spaces, null where a cell is empty.
+        """Return a column as stripped text with plain spaces and composed accents, null where a cell is empty.
 
         The text of a column with numbers was not kept, so the first call for such a column reads the rows again.
         """
         found = self._columns[column]
         if found.cells is None:
             found.cells = pl.concat(batch.cells.to_series(found.index).cast(pl.String) for batch in self._rows())
-        return found.cells.str.replace_all("\u00a0", " ", literal=True).str.strip_chars().replace("", None)
+        texts = found.cells.str.replace_all("\u00a0", " ", literal=True).str.normalize("NFC")
+        return texts.str.strip_chars().replace("", None)
 
     def words(self, column: int) -> pl.Series:
         """Return the rows in which this column holds a word: not a number, and not a missing value such as `NA`."""

@@ -1,14 +1,30 @@
-"""Diversity: one summary to a number.
+"""Measure how diverse one sample is, from its summary."""
 
-Each type of measure has a module of its name with `measure(spec, subject)`.
-"""
+from typing import assert_never
 
-from importlib import import_module
+import numpy as np
 
-from cytodist.measures.subject import Subject
-from cytodist.specs.measures import Measure
+from cytodist.measures import entropy, pairwise
+from cytodist.measures.median_distance import median_distance
+from cytodist.specs import measures as specs
+from cytodist.specs.summaries import SummarySpec
+from cytodist.summaries.types import Model, Summary, as_point_set
 
 
-def measure(spec: Measure, subject: Subject) -> float:
-    """Measure one sample's diversity."""
-    return float(import_module(f"{__name__}.{spec.type}").measure(spec, subject))
+def measure(spec: specs.MeasureSpec, summary_spec: SummarySpec, model: Model, summary: Summary) -> float:
+    """Return one sample's diversity. The measure must be one that applies to its summary."""
+    match spec:
+        case specs.Shannon():
+            return entropy.renyi(1, summary_spec, model, summary)
+        case specs.Hill():
+            return float(np.exp(entropy.renyi(spec.q, summary_spec, model, summary)))
+        case specs.Simpson():
+            return entropy.simpson(summary_spec, model, summary)
+        case specs.MeanDistance():
+            return pairwise.mean_distance(as_point_set(summary, model), float(spec.p))
+        case specs.MedianDistance():
+            return median_distance(as_point_set(summary, model), float(spec.p))
+        case specs.MeanSquaredDistance():
+            return pairwise.mean_squared_distance(as_point_set(summary, model))
+        case _:
+            assert_never(spec)

@@ -1,17 +1,26 @@
-"""Two summaries to a number.
+"""Compare summaries, a pair at a time."""
 
-Each type of metric has a module of its name with `compare(spec, pairs)`. It returns a bundle whose
-arrays have one row for each pair: `values`, and any more that the result should carry.
-"""
+from typing import assert_never
 
-from importlib import import_module
-
-from cytodist.bundle import Bundle
-from cytodist.metrics.pairs import Pairs
-from cytodist.specs.metrics import Metric
+from cytodist.metrics import correlation, divergences, emd, lp, robust_correlation
+from cytodist.metrics.pairs import PairDistances, Pairs
+from cytodist.specs import metrics as specs
 
 
-def compare(spec: Metric, pairs: Pairs) -> Bundle:
-    """Compare each pair."""
-    found: Bundle = import_module(f"{__name__}.{spec.type}").compare(spec, pairs)
-    return found
+def compare(spec: specs.MetricSpec, pairs: Pairs) -> PairDistances:
+    """Return the distance of each pair. The metric must be one that applies to their summaries."""
+    match spec:
+        case specs.Emd():
+            return emd.compare(spec, pairs)
+        case specs.Lp():
+            return lp.compare(spec, pairs)
+        case specs.Correlation():
+            return correlation.compare(pairs)
+        case specs.RobustCorrelation():
+            return robust_correlation.compare(spec, pairs)
+        case specs.SymmetricKl():
+            return divergences.symmetric_kl(pairs)
+        case specs.JensenShannon():
+            return divergences.jensen_shannon(pairs)
+        case _:
+            assert_never(spec)

@@ -1,79 +1,91 @@
-"""The exact earth mover's distance."""
+"""The exact earth mover's distance between summaries."""
 
 import numpy as np
 
-from cytodist.bundle import Bundle
-from cytodist.metrics.pairs import Pairs, densely
+from cytodist.metrics.pairs import PairDistances, Pairs, dense_weights
 from cytodist.numeric.arrays import Floats
 from cytodist.numeric.minkowski import ground_distances
 from cytodist.numeric.weighted_events import WeightedEvents, row_keys
 from cytodist.specs.metrics import Emd
-from cytodist.specs.summaries import Density, SumOfSquares
+from cytodist.specs.summaries import Density, SummarySpec, SumOfSquares
 from cytodist.summaries import binning, density
+from cytodist.summaries.types import (
+    Bandwidths,
+    BinModel,
+    Histogram,
+    Model,
+    PointSet,
+    SortedChannels,
+    Summary,
+    as_point_set,
+    expect,
+)
 from cytodist.transport.line import line_distances, reference_line_distances
 from cytodist.transport.shared import solve_pairs
 from cytodist.transport.solve import Moves, move_on_bins, move_points
 
 MAX_TABLED_BINS = 2048
-"""Up to this many bins, the distances between all of them are worked out once."""
+"""Up to this many pooled centres, the distances between all of them are worked out once for all pairs."""
 DENSITY_DRAWS = 16_384
 
 
-def _centres(pairs: Pairs) -> Floats:
-    if pairs.model:
-        return np.asarray(pairs.model["centres"][pairs.bins])
-    centres = np.zeros((len(pairs.bins), pairs.channels))
-    for summary in pairs.summaries:
-        centres[np.searchsorted(pairs.bins, summary["bins"])] = summary["points"]
-    return centres
-
-
-def _binned(spec: Density, model: Bundle, summary: Bundle) -> Bundle:
-    """Put a density into 256 bins of its own."""
+def _binned_density(spec: Density, bandwidths: Bandwidths, kernels: PointSet) -> PointSet:
+    """Draw many points from a density, and put them into 256 bins of their own."""
     many = spec.model_copy(update={"draws": max(spec.draws, DENSITY_DRAWS)})
-    points = density.sampled(many, summary, model["bandwidth"])
-    return binning.summarise(
-        SumOfSquares(scope="per_sample"), {}, WeightedEvents(points, np.ones(len(points)), row_keys(points, 0))
+    points = density.sampled(many, kernels, bandwidths.values)
+    drawn = WeightedEvents(points, np.ones(len(points)), row_keys(points, 0))
+    return binning.own_bins(SumOfSquares(scope="per_sample"), drawn)
+
+
+def movable(spec: SummarySpec, model: Model, summary: Summary) -> Histogram | PointSet:
+    """Return a summary in the form that `moves` takes. It stays a histogram only if all samples share its points."""
+    if isinstance(spec, Density):
+        return _binned_density(spec, expect(model, Bandwidths), expect(summary, PointSet))
+    if isinstance(summary, Histogram) and not spec.has_own_centres:
+        return summary
+    return as_point_set(summary, model)
+
+
+def moves(spec: Emd, model: Model, first: Histogram | PointSet, second: Histogram | PointSet) -> Moves:
+    """Solve one pair, and return the distance with the moves that make it up."""
+    p, a, b = float(spec.ground_p), as_point_set(first, model), as_point_set(second, model)
+    if isinstance(first, Histogram) and isinstance(second, Histogram):  # Weight that both have in a bin stays there.
+        bins, rows = np.unique(np.concatenate([first.bins, second.bins]), return_index=True)
+        supply, demand = dense_weights([first, second], bins)
+        return move_on_bins(np.vstack([a.points, b.points])[rows], supply, demand, p, spec.solver)
+    return move_points(a.points, b.points, a.emd_weights, b.emd_weights, p, spec.solver)
+
+
+def _shared_points(pairs: Pairs) -> Floats:
+    """Return the point of each of `pairs.bins`. Boolean patterns have no model, so theirs come from the histograms."""
+    if isinstance(pairs.model, BinModel):
+        return pairs.model.centres[pairs.bins]
+    points = np.zeros((len(pairs.bins), pairs.channels))
+    for histogram in pairs.summaries_as(Histogram):
+        points[np.searchsorted(pairs.bins, histogram.bins)] = histogram.points
+    return points
+
+
+def _by_channel(spec: Emd, pairs: Pairs) -> PairDistances:
+    solve = line_distances if spec.solver == "tuned" else reference_line_distances
+    by_channel = pairs.map(
+        lambda a, b: solve(a.values, a.cumulative_weights, b.values, b.cumulative_weights),
+        pairs.summaries_as(SortedChannels),
     )
+    return PairDistances(by_channel.sum(axis=1), by_channel=by_channel)
 
 
-def point_sets(pairs: Pairs) -> list[Bundle]:
-    """Return the summaries in the form between which `moves` works."""
-    if isinstance(pairs.spec, Density):
-        return [_binned(pairs.spec, pairs.model, summary) for summary in pairs.summaries]
-    if pairs.spec.has_own_centres:  # The same bin is another point in each sample, so no mass cancels.
-        return [{"points": summary["points"], "weights": summary["weights"]} for summary in pairs.summaries]
-    return list(pairs.summaries)
-
-
-def masses_of(summary: Bundle) -> Floats:
-    """Return what is moved: the weights, unless a short sample was repeated up to a count."""
-    return np.asarray(summary["repeated" if "repeated" in summary else "weights"])
-
-
-def moves(spec: Emd, model: Bundle, first: Bundle, second: Bundle) -> Moves:
-    """Solve one pair, and keep its plan."""
-    p, a, b = float(spec.ground_p), binning.points_of(model, first), binning.points_of(model, second)
-    if "bins" not in first:
-        return move_points(a, b, masses_of(first), masses_of(second), p, spec.solver)
-    bins, places = np.unique(np.concatenate([first["bins"], second["bins"]]), return_index=True)
-    supply, demand = densely([first, second], bins)
-    return move_on_bins(np.vstack([a, b])[places], supply, demand, p, spec.solver)
-
-
-def compare(spec: Emd, pairs: Pairs) -> Bundle:
+def compare(spec: Emd, pairs: Pairs) -> PairDistances:
     if pairs.spec.form == "marginals":
-        solve = line_distances if spec.solver == "tuned" else reference_line_distances
-        lines = [tuple(s[name].reshape(pairs.channels, -1) for name in ("values", "reach")) for s in pairs.summaries]
-        by_channel = pairs.each(lambda first, second: solve(*first, *second), lines)
-        return {"values": by_channel.sum(axis=1), "by_channel": by_channel}
+        return _by_channel(spec, pairs)
     values = np.full(len(pairs.firsts), np.nan)
     shares_points = pairs.spec.form == "shared_bins" and not pairs.spec.has_own_centres
     if shares_points and spec.solver == "tuned" and len(pairs.bins) <= MAX_TABLED_BINS:
-        centres = _centres(pairs)
-        ground = ground_distances(centres, centres, float(spec.ground_p))
-        values = solve_pairs(ground, pairs.vectors, pairs.firsts, pairs.seconds)
-    sets = point_sets(pairs)
-    for k in np.flatnonzero(np.isnan(values)):
-        values[k] = moves(spec, pairs.model, sets[pairs.firsts[k]], sets[pairs.seconds[k]]).distance
-    return {"values": values}
+        points = _shared_points(pairs)
+        ground = ground_distances(points, points, float(spec.ground_p))
+        values = solve_pairs(ground, pairs.vectors, pairs.firsts, pairs.seconds)  # NaN where it found no proof.
+    if len(unsolved := np.flatnonzero(np.isnan(values))):
+        summaries = [movable(pairs.spec, pairs.model, summary) for summary in pairs.summaries]
+        for k in unsolved:
+            values[k] = moves(spec, pairs.model, summaries[pairs.firsts[k]], summaries[pairs.seconds[k]]).distance
+    return PairDistances(values)

@@ -1,60 +1,66 @@
-"""Minkowski distances between vectors, mass functions, densities and distribution functions."""
+"""Minkowski distances between vectors, histograms, densities and distribution functions."""
 
 import numpy as np
 
-from cytodist.bundle import Bundle
-from cytodist.metrics.pairs import Pairs
+from cytodist.metrics.pairs import PairDistances, Pairs
 from cytodist.metrics.sampling import root_of_integral
 from cytodist.numeric.arrays import Floats
 from cytodist.specs.metrics import Lp
 from cytodist.specs.summaries import Cdf, Density
 from cytodist.summaries import cdf
 from cytodist.summaries.density import log_overlap
+from cytodist.summaries.types import Bandwidths, BoundingBox, PointSet, expect
 
 
-def _l2(pairs: Pairs, own: Floats, across: Floats) -> Floats:
-    """Expand the square, given the logs of each function's overlap with itself and with its partner."""
+def _l2_from_overlaps(pairs: Pairs, own: Floats, across: Floats) -> Floats:
+    """Use |f - g|^2 = <f, f> + <g, g> - 2 <f, g>, given the logs of each summary's <f, f> and each pair's <f, g>."""
     logs = np.stack([own[pairs.firsts], own[pairs.seconds], across])
     largest = np.maximum(logs.max(axis=0), -1e300)
     first, second, both = np.exp(logs - largest)
     return np.asarray(np.sqrt(np.maximum(first + second - 2 * both, 0)) * np.exp(largest / 2))
 
 
-def _densities(spec: Density, pairs: Pairs, p: float) -> Bundle:
+def _between_densities(spec: Density, pairs: Pairs, p: float) -> PairDistances:
+    def log_integrand(log_mixture: Floats, log_gap: Floats) -> Floats:
+        return np.asarray((p - 1) * log_mixture + p * np.log(2 * np.tanh(log_gap / 2)))
+
     if p != 2:
-        return root_of_integral(spec, pairs, lambda mix, gap: (p - 1) * mix + p * np.log(2 * np.tanh(gap / 2)), p)
-    bandwidth = pairs.model["bandwidth"]
-    own = np.array([log_overlap(summary, summary, bandwidth) for summary in pairs.summaries])
-    return {"values": _l2(pairs, own, pairs.each(lambda f, g: log_overlap(f, g, bandwidth), pairs.summaries))}
+        return root_of_integral(spec, pairs, log_integrand, p)
+    bandwidths, densities = expect(pairs.model, Bandwidths).values, pairs.summaries_as(PointSet)
+    own = np.array([log_overlap(f, f, bandwidths) for f in densities])
+    across = pairs.map(lambda f, g: log_overlap(f, g, bandwidths), densities)
+    return PairDistances(_l2_from_overlaps(pairs, own, across))
 
 
-def _on_a_line(first: Bundle, second: Bundle, p: float) -> float:
-    steps = np.concatenate([first["points"][:, 0], second["points"][:, 0]])
+def _on_a_line(first: PointSet, second: PointSet, p: float) -> float:
+    """Integrate exactly between two distribution functions of one channel, which are step functions."""
+    steps = np.concatenate([first.points[:, 0], second.points[:, 0]])
     order = np.argsort(steps)
-    gaps = np.abs(np.cumsum(np.concatenate([first["weights"], -second["weights"]])[order]))
+    gaps = np.abs(np.cumsum(np.concatenate([first.weights, -second.weights])[order]))
     return float((gaps[:-1] ** p @ np.diff(steps[order])) ** (1 / p))
 
 
-def _distributions(spec: Cdf, pairs: Pairs, p: float) -> Floats:
-    """Return distances over the unit cube."""
+def _in_unit_cube(spec: Cdf, pairs: Pairs, p: float) -> Floats:
+    """Return the distances between distribution functions whose box has been scaled to the unit cube."""
+    functions = pairs.summaries_as(PointSet)
     if pairs.channels == 1:
-        return pairs.each(lambda first, second: _on_a_line(first, second, p), pairs.summaries)
+        return pairs.map(lambda first, second: _on_a_line(first, second, p), functions)
     if p == 2:
-        own = np.array([cdf.overlap(summary, summary) for summary in pairs.summaries])
-        return _l2(pairs, np.log(own), np.log(pairs.each(cdf.overlap, pairs.summaries)))
+        own = np.array([cdf.overlap(f, f) for f in functions])
+        return _l2_from_overlaps(pairs, np.log(own), np.log(pairs.map(cdf.overlap, functions)))
     from scipy.stats.qmc import Sobol
 
     nodes = Sobol(pairs.channels, rng=spec.seed).random_base2((spec.nodes - 1).bit_length())
-    heights = np.array([cdf.evaluate(summary, nodes) for summary in pairs.summaries])
-    return np.asarray(pairs.apart(heights, p) / len(nodes) ** (1 / p))
+    heights = np.array([cdf.evaluate(f, nodes) for f in functions])
+    return np.asarray(pairs.minkowski(heights, p) / len(nodes) ** (1 / p))
 
 
-def compare(spec: Lp, pairs: Pairs) -> Bundle:
+def compare(spec: Lp, pairs: Pairs) -> PairDistances:
     p = float(spec.p)
     with np.errstate(divide="ignore", over="ignore"):
         if isinstance(pairs.spec, Density):
-            return _densities(pairs.spec, pairs, p)
+            return _between_densities(pairs.spec, pairs, p)
         if isinstance(pairs.spec, Cdf):
-            log_volume = np.log(pairs.model["width"]).sum()
-            return {"values": np.exp(np.log(_distributions(pairs.spec, pairs, p)) + log_volume / p)}
-    return {"values": pairs.apart(pairs.vectors, p)}
+            log_volume = np.log(expect(pairs.model, BoundingBox).width).sum()
+            return PairDistances(np.exp(np.log(_in_unit_cube(pairs.spec, pairs, p)) + log_volume / p))
+    return PairDistances(pairs.minkowski(pairs.vectors, p))

@@ -1,4 +1,4 @@
-"""The pairs that a metric is asked to compare, and the views of them that metrics share."""
+"""What a metric is given, and what it returns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,62 +6,89 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.minkowski import pair_distances
-from cytodist.specs.summaries import Summary
+from cytodist.specs.summaries import SummarySpec
+from cytodist.summaries.types import BinModel, Histogram, Model, Moments, Summary, expect
 
 T = TypeVar("T")
+MAX_DENSE_BINS = 1024
+"""Up to this many bins, a vector has an entry for each of them, whether or not some sample fills it."""
 
 
-def densely(summaries: Sequence[Bundle], bins: Ints) -> Floats:
-    """Return each summary's weight in each of the sorted bins."""
-    masses = np.zeros((len(summaries), len(bins)))
-    rows = np.repeat(np.arange(len(summaries)), [len(summary["bins"]) for summary in summaries])
-    columns = np.concatenate([summary["bins"] for summary in summaries])
+class SparseParts(Struct):
+    """What robust correlation set aside. The arrays have a row for each sample."""
+
+    rank: int
+    sparse: Floats
+    sparse_shares: Floats
+    unique_shares: Floats
+
+
+class PairDistances(Struct):
+    """The arrays have a row for each pair."""
+
+    values: Floats
+    by_channel: Floats | None = None
+    standard_errors: Floats | None = None
+    sparse_parts: SparseParts | None = None
+
+
+def dense_weights(histograms: Sequence[Histogram], bins: Ints) -> Floats:
+    """Return each histogram's weight in each of the bins, which must be in ascending order."""
+    weights = np.zeros((len(histograms), len(bins)))
+    rows = np.repeat(np.arange(len(histograms)), [len(histogram.bins) for histogram in histograms])
+    columns = np.concatenate([histogram.bins for histogram in histograms])
     columns = columns if bins[-1] == len(bins) - 1 else np.searchsorted(bins, columns)
-    masses[rows, columns] = np.concatenate([summary["weights"] for summary in summaries])
-    return masses
+    weights[rows, columns] = np.concatenate([histogram.weights for histogram in histograms])
+    return weights
 
 
 @dataclass
 class Pairs:
-    """Pair k is `summaries[firsts[k]]` and `summaries[seconds[k]]`."""
+    """Summaries of one spec and model. Pair k is `summaries[firsts[k]]` and `summaries[seconds[k]]`."""
 
-    spec: Summary
-    model: Bundle
+    spec: SummarySpec
+    model: Model
     channels: int
-    summaries: Sequence[Bundle]
+    summaries: Sequence[Summary]
     firsts: Ints
     seconds: Ints
+    event_counts: Sequence[int] = ()
+    """The events behind each summary. Only robust correlation needs them."""
+
+    def summaries_as(self, kind: type[T]) -> list[T]:
+        return [expect(summary, kind) for summary in self.summaries]
 
     @cached_property
     def bins(self) -> Ints:
         """The shared bins that some summary fills, or all of them if they are few."""
-        if 0 < len(self.model.get("centres", ())) <= 1024:
-            return np.arange(len(self.model["centres"]))
-        filled = np.sort(np.concatenate([summary["bins"] for summary in self.summaries]))
+        if isinstance(self.model, BinModel) and len(self.model.centres) <= MAX_DENSE_BINS:
+            return np.arange(len(self.model.centres))
+        filled = np.sort(np.concatenate([histogram.bins for histogram in self.summaries_as(Histogram)]))
         return filled[np.diff(filled, prepend=-1) > 0]
 
     @cached_property
     def vectors(self) -> Floats:
         """A row for each summary: its moments, or its weight in each of `bins`."""
         if self.spec.form == "vector":
-            return np.array([summary["values"] for summary in self.summaries])
-        return densely(self.summaries, self.bins)
+            return np.array([moments.values for moments in self.summaries_as(Moments)])
+        return dense_weights(self.summaries_as(Histogram), self.bins)
 
     @property
     def empty_bins(self) -> int:
-        """How many more bins there are than `vectors` has columns."""
+        """The number of bins that `vectors` has no column for, because no summary fills them."""
         if self.spec.form == "vector":
             return 0
-        return (len(self.model["centres"]) if self.model else 1 << self.channels) - len(self.bins)
+        all_bins = len(self.model.centres) if isinstance(self.model, BinModel) else 2**self.channels
+        return int(all_bins) - len(self.bins)
 
-    def each(self, function: Callable[[T, T], object], items: Sequence[T]) -> Floats:
-        """Call a function on each pair of items, which stand in the order of the summaries."""
+    def map(self, function: Callable[[T, T], object], items: Sequence[T]) -> Floats:
+        """Call a function on each pair, given an item for each summary."""
         return np.array([function(items[i], items[j]) for i, j in zip(self.firsts, self.seconds, strict=True)], float)
 
-    def apart(self, vectors: Floats, p: float) -> Floats:
+    def minkowski(self, vectors: Floats, p: float) -> Floats:
         """Return each pair's Minkowski distance, given a row for each summary."""
         return pair_distances(vectors, self.firsts, self.seconds, p)

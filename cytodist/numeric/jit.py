@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _cache_folder() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     version = hashlib.sha256(b"".join(text for text in sources if b"cytodist.numeric.jit" in text))
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = os.environ.get("NUMBA_CACHE_DIR") or os.path.join(home, "cytodist")
@@ -29,11 +29,11 @@ CACHE_FOLDER = _cache_folder()
 
 def _compile(function: F, **options: Any) -> F:
     config: Any = numba.config
-    theirs, config.CACHE_DIR = config.CACHE_DIR, CACHE_FOLDER
+    users_folder, config.CACHE_DIR = config.CACHE_DIR, CACHE_FOLDER
     try:
         return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
     finally:
-        config.CACHE_DIR = theirs
+        config.CACHE_DIR = users_folder
 
 
 def kernel(function: F) -> F:
@@ -52,12 +52,12 @@ def fused_kernel(function: F) -> F:
 
 
 def lean_kernel(function: F) -> F:
-    """Compile without reference counting, which is much of a tight loop's time. It cannot make arrays."""
+    """Compile without reference counting, which slows a tight loop. Such a kernel cannot make arrays."""
     return _compile(function, fastmath=False, _nrt=False)
 
 
 def inline(function: F) -> F:
-    """Paste into each calling kernel, which saves the reference counting of a call."""
+    """Inline into each calling kernel, which saves the reference counting of a call."""
     return _compile(function, inline="always")
 
 

@@ -28,7 +28,10 @@ def _four_of(point: Floats, c: int) -> Four:
 
 @vector_kernel
 def _sum_terms(points: Floats, columns: Floats, squared: bool, out: Floats) -> None:
-    """Sum absolute or squared steps from four points, four channels at a time, which saves reading values again."""
+    """Sum the absolute or squared differences from four points to each column.
+
+    Taking four points and four channels at a time lets each value that is loaded be used four times.
+    """
     d, m = columns.shape
     for i in range(4):
         for j in range(m):
@@ -51,7 +54,7 @@ def _sum_terms(points: Floats, columns: Floats, squared: bool, out: Floats) -> N
 
 @vector_kernel
 def _any_order(point: Floats, columns: Floats, p: float, out: Floats) -> None:
-    """Raise steps relative to the longest, so that no order overflows. A negative `p` means infinity."""
+    """Work out distances of any order, with differences scaled by the largest against overflow. -1 means infinity."""
     d, m = columns.shape
     for j in range(m):
         out[j] = 0.0
@@ -70,7 +73,7 @@ def _any_order(point: Floats, columns: Floats, p: float, out: Floats) -> None:
 
 @vector_kernel
 def _fill(points: Floats, columns: Floats, p: float, unit: float, out: Floats) -> None:
-    """`points` is padded to a multiple of four rows."""
+    """Write the distance from each point to each column. `points` must be padded to a multiple of four rows."""
     sums = np.empty((4, out.shape[1]))
     for i in range(len(out)):
         if p != 1 and p != 2:
@@ -114,7 +117,7 @@ def _pair_sums(points: Floats, firsts: Ints, seconds: Ints, squared: bool) -> Fl
 
 
 def pair_distances(points: Floats, firsts: Ints, seconds: Ints, p: float) -> Floats:
-    """Return the distance between the given pairs of rows, which suits long rows."""
+    """Return the distance between the given pairs of rows. This is faster than a whole matrix where rows are long."""
     if p not in (1, 2):
         rows, columns = (slice(ends.min(), ends.max() + 1) for ends in (firsts, seconds))
         return np.asarray(

@@ -6,13 +6,15 @@ from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import at, kernel
 
 TIE = 1e-12
-"""Sums this close are equal: which is larger depends on the order of the rows."""
+"""Sums this close count as equal, since rounding, and so the order of the rows, would decide which is larger."""
 
 
 @kernel
 def group_moments(points: Floats, weights: Floats, groups: Ints, count: int) -> tuple[Floats, Floats, Floats]:
-    """Return each group's weight, mean and variances. Sums run from its first event, which keeps them exact
-    for a constant channel and accurate far from zero."""
+    """Return each group's weight, means and variances.
+
+    Values are taken relative to the group's first event, which is exact for a constant channel and accurate far from 0.
+    """
     d = points.shape[1]
     mass, origin = np.zeros(count), np.zeros((count, d))
     means, variances = np.zeros((count, d)), np.zeros((count, d))
@@ -52,7 +54,8 @@ def quantile(values: Floats, weights: Floats, share: float) -> float:
             value, weight = values[at(k)], weights[at(k)]
             values[at(k)], weights[at(k)] = values[at(end)], weights[at(end)]
             values[at(end)], weights[at(end)] = value, weight
-            end += value < pivot if go_down else value > pivot
+            is_kept = value < pivot if go_down else value > pivot
+            end += 1 if is_kept else 0
         if end == start:
             return float(pivot)
         stop, target = end, target if go_down else target - below - equal

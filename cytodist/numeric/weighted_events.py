@@ -7,9 +7,12 @@ import numpy as np
 from cytodist.numeric.arrays import Array, Floats, Ints
 from cytodist.numeric.jit import at, inline, kernel
 
+STEP_OFFSET = 0.4142
+"""Where the first of evenly spaced picks falls. It is no simple fraction, so rounding never decides a pick."""
+
 
 class WeightedEvents(NamedTuple):
-    """Points with positive weights. A key is a hash of the event as it was read."""
+    """Prepared events with positive weights. Each has a key: a hash of its values as they were read."""
 
     points: Floats
     weights: Floats
@@ -26,7 +29,7 @@ class WeightedEvents(NamedTuple):
 
     @property
     def effective_events(self) -> float:
-        """The number of events or, where the weights are shares, the number of equal ones that would be as precise."""
+        """The number of events. Where the weights are shares, it is Kish's effective sample size."""
         return float(self.weights.sum()) if self.counts_events else 1 / float(self.shares @ self.shares)
 
     def reweighted(self, rows: Ints, weights: Array) -> "WeightedEvents":
@@ -58,60 +61,62 @@ def row_keys(values: Floats, ignored_bits: int) -> Array:
     return keys
 
 
-def _shuffled(cloud: WeightedEvents, seed: int) -> Ints:
+def _shuffled(events: WeightedEvents, seed: int) -> Ints:
     """Return the rows in a seeded order that depends only on what they hold."""
     odd = np.random.default_rng(seed).integers(2**63, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
-    low = np.uint64(2 ** len(cloud.keys).bit_length() - 1)
+    low = np.uint64(2 ** len(events.keys).bit_length() - 1)
     if low > 2**24:
-        return np.argsort(cloud.keys * odd)
-    tagged = (cloud.keys * odd) & ~low | np.arange(len(cloud.keys), dtype=np.uint64)  # Sorting beats argsort.
+        return np.argsort(events.keys * odd)
+    # With the row number in the low bits, a plain sort gives the order, and is faster than argsort.
+    tagged = (events.keys * odd) & ~low | np.arange(len(events.keys), dtype=np.uint64)
     tagged.sort()
     return (tagged & low).astype(np.intp)
 
 
-def draw(cloud: WeightedEvents, count: int, seed: int) -> WeightedEvents:
+def draw(events: WeightedEvents, count: int, seed: int) -> WeightedEvents:
     """Draw `count` events at even steps of weight along a shuffled order, or keep all of a smaller sample.
 
     Repeating every event of a large sample does not change the draw.
     """
-    if len(cloud.weights) <= count:
-        return cloud
-    order = _shuffled(cloud, seed)
-    reach = np.cumsum(cloud.weights[order])
-    taken = np.floor(reach * (count / reach[-1]) + 0.4142)  # Any offset does that no exact share lands on.
-    return cloud.reweighted(order, np.diff(taken, prepend=0))
+    if len(events.weights) <= count:
+        return events
+    order = _shuffled(events, seed)
+    cumulative = np.cumsum(events.weights[order])
+    taken = np.floor(cumulative * (count / cumulative[-1]) + STEP_OFFSET)
+    return events.reweighted(order, np.diff(taken, prepend=0))
 
 
-def thin(cloud: WeightedEvents, count: int, rng: np.random.Generator) -> tuple[WeightedEvents, WeightedEvents]:
+def thin(events: WeightedEvents, count: int, rng: np.random.Generator) -> tuple[WeightedEvents, WeightedEvents]:
     """Pick `count` events at random, as a shorter acquisition would. Return them and the rest.
 
     Weights must count events, and add up to at least `count`.
     """
-    order = _shuffled(cloud, 0)
-    events = cloud.weights[order].astype(np.int64)
-    picked = rng.multivariate_hypergeometric(events, count, method="count" if events.sum() < 1e7 else "marginals")
-    return cloud.reweighted(order, picked), cloud.reweighted(order, events - picked)
+    order = _shuffled(events, 0)
+    counts = events.weights[order].astype(np.int64)
+    picked = rng.multivariate_hypergeometric(counts, count, method="count" if counts.sum() < 1e7 else "marginals")
+    return events.reweighted(order, picked), events.reweighted(order, counts - picked)
 
 
 class Rarefaction(NamedTuple):
     depth: int
     seed: int
     is_for_distances: bool
-    """Distances need true counting noise, so each sample gets its own random numbers. With shared ones, samples with
-    few distinct events would make the same picks. A sample whose weights are shares is kept whole."""
+    """For distances, each sample gets random numbers of its own, and one whose weights are shares is kept whole.
+
+    With shared numbers, samples that have few distinct events would make the same picks, and so seem too alike."""
 
 
-def at_depth(cloud: WeightedEvents, rarefying: Rarefaction) -> WeightedEvents:
+def rarefied(events: WeightedEvents, rarefaction: Rarefaction) -> WeightedEvents:
     """Rarefy a sample to a number of events. One that has fewer is kept whole."""
-    depth, seed, is_for_distances = rarefying
-    content = int((cloud.keys * np.ceil(cloud.weights % 2**32).astype(np.uint64)).sum())
+    depth, seed, is_for_distances = rarefaction
+    content = int((events.keys * np.ceil(events.weights % 2**32).astype(np.uint64)).sum())
     rng = np.random.default_rng([seed, content] if is_for_distances else seed)
-    if not cloud.counts_events:
+    if not events.counts_events:
         if is_for_distances:
-            return cloud
-        order = _shuffled(cloud, 0)
-        return cloud.reweighted(order, rng.multinomial(depth, cloud.shares[order]))
-    return thin(cloud, depth, rng)[0] if cloud.weights.sum() > depth else cloud
+            return events
+        order = _shuffled(events, 0)
+        return events.reweighted(order, rng.multinomial(depth, events.shares[order]))
+    return thin(events, depth, rng)[0] if events.weights.sum() > depth else events
 
 
 @kernel
@@ -122,13 +127,13 @@ def _runs(points: Floats, order: Ints) -> Ints:
         same = k > 0
         for c in range(points.shape[1]):
             same = same and points[order[k], c] == points[order[k - 1], c]
-        count += not same
+        count += 0 if same else 1
         groups[order[k]] = count
     return groups
 
 
 def distinct(points: Floats) -> tuple[Floats, Ints]:
-    """Return the distinct rows, in an order that depends only on what they hold, and where each row went."""
+    """Return the distinct rows, in an order that depends only on what they hold, and each row's index among them."""
     groups = _runs(points, np.argsort(row_keys(points, 0)))
     rows = np.empty(groups.max() + 1, np.intp)
     rows[groups] = np.arange(len(groups))

@@ -1,24 +1,71 @@
-"""Jobs as phases of small, repeatable tasks, which a thread pool or many workers can run alike.
+"""Each kind of job as stages of small, repeatable tasks, which threads in one process or many workers can run alike.
 
-Each kind of job has a module of its name with two functions:
-
-    brief(spec, catalog) -> Brief         check the request against headers, and settle its defaults
-    phases(brief, context) -> [[Stage]]   the work; the last task's output is the result
+A job takes two calls. `resolve` checks a request against the samples' headers and settles its defaults, and `schedule`
+lays out the tasks that do the work.
 """
 
-from importlib import import_module
+from typing import assert_never
 
-from cytodist.pipeline.model import Brief, Catalog, Context
+from cytodist.pipeline import resolved
+from cytodist.pipeline.interfaces import Catalog, TaskInputs
+from cytodist.pipeline.jobs import (
+    addition,
+    analysis,
+    distances,
+    diversity,
+    evaluation,
+    explanation,
+    neighbors,
+    reference,
+)
+from cytodist.pipeline.resolved import ResolvedJob
 from cytodist.pipeline.schedule import Schedule
-from cytodist.specs.jobs import JobSpec
+from cytodist.specs import jobs as specs
 
 
-def brief(spec: JobSpec, catalog: Catalog) -> Brief:
-    """Write down all that the job needs, or refuse it."""
-    written: Brief = import_module(f"{__name__}.{spec.KIND}").brief(spec, catalog)
-    return written
+def resolve(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
+    """Write down all that the job needs, or refuse it. This reads no events."""
+    match spec:
+        case specs.DistancesSpec():
+            return distances.resolve(spec, catalog)
+        case specs.DiversitySpec():
+            return diversity.resolve(spec, catalog)
+        case specs.ReferenceSpec():
+            return reference.resolve(spec, catalog)
+        case specs.RebuildSpec():
+            return reference.resolve_rebuild(spec, catalog)
+        case specs.AdditionSpec():
+            return addition.resolve(spec, catalog)
+        case specs.NeighborsSpec():
+            return neighbors.resolve(spec, catalog)
+        case specs.ExplanationSpec():
+            return explanation.resolve(spec, catalog)
+        case specs.EvaluationSpec():
+            return evaluation.resolve(spec, catalog)
+        case specs.AnalysisSpec():
+            return analysis.resolve(spec, catalog)
+        case _:
+            assert_never(spec)
 
 
-def schedule(brief: Brief, context: Context) -> Schedule:
-    """Lay out a job's tasks. The same brief always gives the same tasks."""
-    return Schedule(import_module(f"{__name__}.{brief.kind}").phases(brief, context))
+def schedule(job: ResolvedJob, inputs: TaskInputs) -> Schedule:
+    """Lay out a job's tasks. The same job always gives the same tasks, so every worker can work them out for itself."""
+    match job:
+        case resolved.DistancesJob():
+            return distances.DistancesRun(job, inputs).schedule()
+        case resolved.DiversityJob():
+            return diversity.schedule(job, inputs)
+        case resolved.ReferenceJob():
+            return reference.ReferenceRun(job, inputs).schedule()
+        case resolved.AdditionJob():
+            return addition.schedule(job, inputs)
+        case resolved.NeighborsJob():
+            return neighbors.NeighborsRun(job, inputs).schedule()
+        case resolved.ExplanationJob():
+            return explanation.ExplanationRun(job, inputs).schedule()
+        case resolved.EvaluationJob():
+            return evaluation.EvaluationRun(job, inputs).schedule()
+        case resolved.AnalysisJob():
+            return analysis.AnalysisRun(job, inputs).schedule()
+        case _:
+            assert_never(job)

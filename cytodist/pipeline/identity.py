@@ -4,67 +4,72 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from cytodist.errors import InputError
-from cytodist.io.files import match_key
+from cytodist.io.sheet_matching import KnownSample, NameIndex, samples_named
 from cytodist.metadata import as_text
-from cytodist.results import Result
+from cytodist.results import DistancesResult
 from cytodist.sample import Metadata, Sample, SampleInfo
 from cytodist.text.messages import quoted
 from cytodist.text.names import name_key
 
 NAMING_KEYS = ("file", "filename", "file name", "name", "sample", "sample name", "sample id")
-"""A dictionary of metadata may say under one of these which sample it is about."""
+"""Under one of these keys, a dictionary of metadata may say which sample it is about."""
+MetadataSource = Iterable[Sample | Mapping[str, object]] | Mapping[str, Mapping[str, object]]
 
 
-def matching_ids(
-    samples: Sequence[Sample], members: Sequence[SampleInfo], may_repeat: bool = False
-) -> list[str | None]:
-    """Return the id that each sample has among the members, or None. It must hold the same data.
+def matching_ids(samples: Sequence[Sample], known: Sequence[SampleInfo], may_repeat: bool = False) -> list[str | None]:
+    """Return the id of the known sample that holds each sample's data, or None.
 
-    Where several members hold that data, the name decides, and then the order. Unless `may_repeat`, each member is
-    given to one sample only.
+    Where several hold that data, the name decides, and then the order. Unless `may_repeat`, each id is given only once.
     """
     ids: list[str | None] = [None] * len(samples)
     keys: list[Callable[[Sample | SampleInfo], Hashable]] = [lambda one: (one.hash, one.name), lambda one: one.hash]
     for key in keys:
         taken, free = set(ids), defaultdict(list)
-        for member in {member.id: member for member in members if member.id not in taken}.values():
-            free[key(member)].append(member.id)
-        ids = [id or (free[key(s)].pop(0) if free[key(s)] else None) for id, s in zip(ids, samples, strict=True)]
+        for info in {info.id: info for info in known if info.id not in taken}.values():
+            free[key(info)].append(info.id)
+        for index, sample in enumerate(samples):
+            if ids[index] is None and free[key(sample)]:
+                ids[index] = free[key(sample)].pop(0)
+    if not may_repeat:
+        return ids
     by_data = {sample.hash: id for sample, id in zip(samples, ids, strict=True) if id}
-    return [id or by_data.get(sample.hash) for sample, id in zip(samples, ids, strict=True)] if may_repeat else ids
+    return [id or by_data.get(sample.hash) for sample, id in zip(samples, ids, strict=True)]
 
 
-def _by_name(result: Result, named: Sequence[tuple[str, Metadata]]) -> dict[str, Metadata]:
-    """Match by name, without regard to folders, extensions and case. A name that could mean two matches none."""
-    found: dict[str, list[Metadata]] = defaultdict(list)
+def _by_name(result: DistancesResult, named: Sequence[tuple[str, Metadata]]) -> dict[str, Metadata]:
+    """Match names to rows as a sample sheet does. A row that several of the names could mean gets no metadata."""
+    index = NameIndex(KnownSample(id, id, [name]) for id, name in zip(result.samples, result.names, strict=True))
+    claims: dict[str, list[Metadata]] = defaultdict(list)
     for name, metadata in named:
-        found[match_key(name)].append(metadata)
-    rows = zip(result["samples"], map(match_key, result["names"]), strict=True)
-    return {id: found[name][0] for id, name in rows if len(found[name]) == 1}
+        for id in samples_named(name, index.find):
+            claims[id].append(metadata)
+    return {id: found[0] for id, found in claims.items() if len(found) == 1}
 
 
-def _of_samples(result: Result, samples: Sequence[Sample]) -> dict[str, Metadata]:
-    ids = matching_ids(samples, result.library.members if result.library else [])
-    by_data = {id: sample.metadata for id, sample in zip(ids, samples, strict=True) if id}
+def _of_samples(result: DistancesResult, known: Sequence[SampleInfo], samples: Sequence[Sample]) -> dict[str, Metadata]:
+    by_data = {id: sample.metadata for id, sample in zip(matching_ids(samples, known), samples, strict=True) if id}
     return _by_name(result, [(sample.name, sample.metadata) for sample in samples]) | by_data
 
 
-def _of_dictionaries(result: Result, rows: Sequence[Metadata]) -> dict[str, Metadata]:
+def _of_dictionaries(result: DistancesResult, rows: Sequence[Metadata]) -> dict[str, Metadata]:
+    """Match by a key that names at least half of the samples, or else by position."""
     keys = (key for key in rows[0] if name_key(key) in NAMING_KEYS)
-    matches = [_by_name(result, [(as_text(row.get(key)), row) for row in rows]) for key in keys]
-    for found in sorted(matches, key=len, reverse=True):
-        if 2 * len(found) >= len(set(result["samples"])):  # The key names the samples, and any other row is a slip.
-            return found
-    if len(rows) != len(result["samples"]):
+    best = max((_by_name(result, [(as_text(row.get(key)), row) for row in rows]) for key in keys), key=len, default={})
+    if 2 * len(best) >= len(set(result.samples)):
+        return best
+    if len(rows) != len(result.samples):
         raise InputError(
-            f"The matrix has {len(result['samples']):,} rows, but there are {len(rows):,} dictionaries of metadata. "
+            f"The matrix has {len(result.samples):,} rows, but there are {len(rows):,} dictionaries of metadata. "
             "Give one for each row in order, or give each the sample's 'name'."
         )
-    return dict(zip(result["samples"], rows, strict=True))
+    return dict(zip(result.samples, rows, strict=True))
 
 
-def metadata_by_id(result: Result, given: Iterable[Sample | Metadata] | Mapping[str, Metadata]) -> dict[str, Metadata]:
-    """Find the metadata of each row of a matrix: in samples, in dictionaries, or in a mapping from ids or names."""
+def metadata_by_id(result: DistancesResult, known: Sequence[SampleInfo], given: MetadataSource) -> dict[str, Metadata]:
+    """Find the metadata of each row of a matrix: in samples, in dictionaries, or in a mapping from ids or names.
+
+    `known` are the matrix's samples, if their hashes are at hand.
+    """
     items = list(given.values() if isinstance(given, Mapping) else given)
     samples = [item for item in items if isinstance(item, Sample) and not isinstance(given, Mapping)]
     rows = [dict(item) for item in items if isinstance(item, Mapping)]
@@ -74,11 +79,12 @@ def metadata_by_id(result: Result, given: Iterable[Sample | Metadata] | Mapping[
             'dictionaries. For a data frame, pass its to_dict("records").'
         )
     if isinstance(given, Mapping):
-        found = _by_name(result, list(zip(map(str, given), rows, strict=True))) | dict(zip(given, rows, strict=True))
+        named = list(zip(map(str, given), rows, strict=True))
+        found = _by_name(result, named) | dict(named)
     elif samples:
-        found = _of_samples(result, samples)
+        found = _of_samples(result, known, samples)
     else:
-        found = _of_dictionaries(result, rows) if rows else {id: {} for id in result["samples"]}
-    if missing := [name for id, name in zip(result["samples"], result["names"], strict=True) if id not in found]:
+        found = _of_dictionaries(result, rows) if rows else {id: {} for id in result.samples}
+    if missing := [name for id, name in zip(result.samples, result.names, strict=True) if id not in found]:
         raise InputError(f"The matrix has rows for {quoted(missing)}, but none of the samples given is one of them.")
     return found

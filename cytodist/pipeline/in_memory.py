@@ -1,82 +1,111 @@
-"""Jobs on samples in memory: the catalogue and context that stand in for a service's store."""
+"""Run jobs on samples in memory. One object stands in for both the catalogue and the store of a service."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from numpy.typing import ArrayLike
 
-from cytodist import pipeline as jobs
-from cytodist.analysis.library import FrozenRecipe, Library, LibraryOutline
-from cytodist.bundle import Bundle
+from cytodist import pipeline
+from cytodist.analysis.library import Library, LibraryOutline
 from cytodist.errors import InputError
 from cytodist.io.files import from_array
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.numeric.arrays import Floats
-from cytodist.pipeline import local
+from cytodist.pipeline import threads
+from cytodist.pipeline.cache import Cache
 from cytodist.pipeline.identity import matching_ids
-from cytodist.pipeline.model import Cache, T
-from cytodist.prepare.recipe import DescribedSample
-from cytodist.results import Result
-from cytodist.sample import Events, Metadata, Sample, SampleInfo
-from cytodist.specs.base import parse
-from cytodist.specs.jobs import JobSpec
+from cytodist.pipeline.resolved import FittedRecipe, ReferenceJob
+from cytodist.pipeline.schedule import TaskOutputs
+from cytodist.results import AnyResult, DistancesResult
+from cytodist.sample import DescribedSample, Events, Metadata, Sample, SampleInfo
+from cytodist.specs.arguments import Progress
+from cytodist.specs.jobs import AnyJobSpec
+from cytodist.specs.recipe import FrozenRecipe
+from cytodist.summaries.types import Model, expect
+
+T = TypeVar("T")
+R = TypeVar("R", bound=AnyResult)
 
 
-class Session:
-    """Holds what one call works on. A sample's id is its name, with a number after it if that is taken."""
+class LocalDistances(DistancesResult):
+    """Distances that were computed in this process. They keep what a service would have stored beside the result."""
+
+    fitted: FittedRecipe
+    sample_infos: list[SampleInfo]
+
+
+def _as_sample(given: Sample | ArrayLike, number: int) -> Sample:
+    return given if isinstance(given, Sample) else from_array(given, name=str(number))
+
+
+class InMemoryStore:
+    """Holds what a call works on: samples, and a reference or an earlier matrix.
+
+    A sample's id is its name, with a number after it if that name is taken.
+    """
 
     limits, cache = DEFAULT_LIMITS, Cache()
 
-    def __init__(self, reference: Library | None = None) -> None:
+    def __init__(self, reference: Library | None = None, earlier: DistancesResult | None = None) -> None:
         if not isinstance(reference, Library | None):
             raise InputError("Without a server, a reference is what build_reference or Library.load returns.")
-        self.reference = reference
+        if not isinstance(earlier, DistancesResult | None):
+            raise InputError("Without a server, a distances job is given as the result that `distances` returned.")
+        self._reference, self._earlier, self.outputs = reference, earlier, TaskOutputs()
         self.samples: dict[str, Sample] = {}
-        self.source: Result | None = None
-        self.source_metadata: dict[str, Metadata] = {}
-        self.outputs: local.Outputs = {}
-        self._taken = {member.id: member.hash for member in reference.members} if reference else {}
+        self.row_metadata: dict[str, Metadata] = {}
+        """The metadata of the earlier matrix's samples, by id."""
+        self._known_hashes = {member.id: member.hash for member in reference.members} if reference else {}
+
+    def _is_free(self, id: str, sample: Sample) -> bool:
+        return self.samples.get(id, sample) is sample and self._known_hashes.get(id, sample.hash) == sample.hash
 
     def add(self, samples: Iterable[Sample | ArrayLike]) -> list[str]:
-        """Take samples or plain arrays in, and return their ids."""
+        """Take in samples or plain arrays, and return their ids."""
         ids = []
         for given in samples:
-            sample = given if isinstance(given, Sample) else from_array(given, name=str(len(self.samples) + 1))
+            sample = _as_sample(given, len(self.samples) + 1)
             id, count = sample.name, 1
-            while self.samples.get(id, sample) is not sample or self._taken.get(id, sample.hash) != sample.hash:
-                id = f"{sample.name} ({(count := count + 1)})"
+            while not self._is_free(id, sample):
+                count += 1
+                id = f"{sample.name} ({count})"
             self.samples[id] = sample
             ids.append(id)
         return ids
 
-    def add_known(self, samples: Iterable[Sample | ArrayLike], members: Sequence[SampleInfo]) -> list[str]:
-        """Take samples in under the ids and names that they had among `members`. Others get new ids."""
-        given = [s if isinstance(s, Sample) else from_array(s, name=str(k)) for k, s in enumerate(samples, 1)]
-        ids = matching_ids(given, members, may_repeat=True)
-        known = {member.id: member for member in members}
+    def add_known(self, samples: Iterable[Sample | ArrayLike], known: Sequence[SampleInfo]) -> list[str]:
+        """Like `add`, but a sample that holds the data of a `known` one gets that one's id and name."""
+        given = [_as_sample(sample, number) for number, sample in enumerate(samples, 1)]
+        ids, by_id = matching_ids(given, known, may_repeat=True), {info.id: info for info in known}
+        self._known_hashes |= {info.id: info.hash for info in known}
         for id, sample in zip(ids, given, strict=True):
             if id:
-                self.samples[id] = replace(sample, name=known[id].name, metadata=known[id].metadata | sample.metadata)
+                self.samples[id] = replace(sample, name=by_id[id].name, metadata=by_id[id].metadata | sample.metadata)
         return [id or self.add([sample])[0] for id, sample in zip(ids, given, strict=True)]
 
-    def run(self, model: type[JobSpec], fields: dict[str, Any]) -> Result:
-        """Run a job. Beside the request, `fields` may hold `threads` and `progress`."""
-        threads, progress = fields.pop("threads", None) or local.cores(), fields.pop("progress", None)
-        brief = jobs.brief(parse(model, fields), self)
-        if brief.frozen is None:  # A rebuilt reference takes the old one's place, and is not added to it.
-            self.reference = None
-        schedule = jobs.schedule(brief, self)
-        return Result.of(local.run(schedule, self.outputs, threads, progress))
+    def run(self, spec: AnyJobSpec, kind: type[R], thread_count: int | None, progress: Progress | None) -> R:
+        """Run a job whose result is of the given kind."""
+        job = pipeline.resolve(spec, self)
+        if isinstance(job, ReferenceJob):  # A rebuilt reference takes the place of the old one.
+            self._reference = None
+        schedule = pipeline.schedule(job, self)
+        result, fitted = threads.run(schedule, self.outputs, thread_count or threads.cores(), progress)
+        self.outputs = TaskOutputs()
+        result = result.with_plain_values()
+        if fitted:
+            result = LocalDistances.from_fields(result)
+            infos = [self.describe(id).info.model_copy(update={"metadata": {}}) for id in self.samples]
+            vars(result).update(fitted=fitted, sample_infos=infos)  # As attributes, and not as fields of the result.
+        return expect(result, kind)
 
-    def run_parser(self, call: Callable[[], T]) -> T:
-        return call()
+    # The Catalog protocol.
 
     def describe(self, sample: str) -> DescribedSample:
         own = self.samples[sample]
-        member = SampleInfo(id=sample, name=own.name, hash=own.hash, events=own.header.events, metadata=own.metadata)
-        return DescribedSample(member, own.header, own.file)
+        info = SampleInfo(id=sample, name=own.name, hash=own.hash, events=own.header.events, metadata=own.metadata)
+        return DescribedSample(info, own.header, own.file)
 
     def gate_file(self, name: str) -> Path:
         if not Path(name).is_file():
@@ -86,33 +115,37 @@ class Session:
     def outline(self, reference: str) -> LibraryOutline:
         return self.library().outline
 
-    def distances(self, job: str) -> Bundle:
-        assert self.source
-        return self.source
+    def distances(self, job: str) -> DistancesResult:
+        return expect(self._earlier, DistancesResult)
 
-    def frozen_of(self, job: str) -> FrozenRecipe:
-        return self.library().frozen
+    def recipe_of(self, job: str) -> FrozenRecipe:
+        return expect(self._earlier, LocalDistances).fitted.frozen
 
     def sample_metadata(self, sample: str) -> Metadata:
-        return self.source_metadata.get(sample, {})
+        return self.row_metadata.get(sample, {})
 
-    def events(self, member: SampleInfo) -> Events:
-        return self.samples[member.id].events
+    def run_parser(self, call: Callable[[], T]) -> T:
+        return call()
 
-    def output(self, stage: str, task: int) -> Bundle:
-        return self.outputs[stage, task]
+    # The TaskInputs protocol.
+
+    def events(self, sample: SampleInfo) -> Events:
+        return self.samples[sample.id].events
 
     def library(self) -> Library:
-        assert self.reference
-        return self.reference
+        if self._reference is None:
+            raise InputError("Without a server, a reference is what build_reference or Library.load returns.")
+        return self._reference
+
+    def frozen_model(self) -> Model:
+        return self._earlier.fitted.model if isinstance(self._earlier, LocalDistances) else self.library().model
 
     def matrix(self) -> Floats:
-        assert self.source
-        return self.source.table("matrix")[2]
+        return expect(self._earlier, DistancesResult).matrix
 
-    def metadata(self, member: SampleInfo) -> Metadata:
+    def member_metadata(self, member: SampleInfo) -> Metadata:
         return member.metadata
 
-    def keep_library(self, change: Callable[[Library | None], Library]) -> str:
-        self.reference = change(self.reference)
-        return self.reference.name
+    def save_library(self, change: Callable[[Library | None], Library]) -> str:
+        self._reference = change(self._reference)
+        return self._reference.name

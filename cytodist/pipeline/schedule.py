@@ -1,43 +1,112 @@
-"""A job's tasks in one numbered row, and how work is cut into tasks."""
+"""Tasks, stages and phases: the units in which a job's work is run."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, zip_longest
+from typing import Generic, TypeVar, cast
 
-from cytodist.pipeline.model import Phases, Stage
+from msgspec import Struct
+
+from cytodist.errors import LimitError, MeasureError
+from cytodist.pipeline.resolved import JobOutput
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Unsuited(Struct):
+    """The output of a task whose summary or metric does not suit the data."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Stage(Generic[T_co]):
+    """Numbered tasks of one kind. They may run in any order, and more than once."""
+
+    name: str
+    """Unique within the job. It labels the stage's stored outputs and log lines."""
+    output_type: type[T_co]
+    task_count: int
+    run: Callable[[int], T_co]
+    seconds: float
+    """A rough time for all the tasks together."""
+    may_be_unsuited: bool = False
+    """If so, a measure that does not suit the data fails only what reads this stage, and not the whole job."""
+
+    def perform(self, task: int) -> T_co | Unsuited:
+        try:
+            return self.run(task)
+        except (MeasureError, LimitError) as error:
+            if not self.may_be_unsuited:
+                raise
+            return Unsuited(str(error))
+
+
+Phases = list[list[Stage[object]]]
+"""A phase is stages that can run at the same time. It starts when every task of the phase before has ended."""
+
+
+class TaskOutputs:
+    """The outputs of a job's finished tasks. This class keeps them in memory, and a worker's subclass on disk."""
+
+    def __init__(self) -> None:
+        self._outputs: dict[tuple[str, int], object] = {}
+
+    def save(self, stage: Stage[object], task: int, output: object) -> None:
+        self._outputs[stage.name, task] = output
+
+    def _load(self, stage: Stage[T], task: int) -> T | Unsuited:
+        return cast(T | Unsuited, self._outputs[stage.name, task])
+
+    def get(self, stage: Stage[T], task: int = 0) -> T:
+        """Return the output of one task. Raises MeasureError if the task found its measure unsuited."""
+        output = self._load(stage, task)
+        if isinstance(output, Unsuited):
+            raise MeasureError(output.message)
+        return output
+
+    def all(self, stage: Stage[T]) -> Iterator[T]:
+        return (self.get(stage, task) for task in range(stage.task_count))
 
 
 class Schedule:
-    def __init__(self, phases: Phases) -> None:
-        self.phases = list(filter(None, ([stage for stage in phase if stage.tasks] for phase in phases)))
-        self.stages = [stage for phase in self.phases for stage in phase]
-        self.barriers = list(accumulate(sum(stage.tasks for stage in phase) for phase in self.phases))
-        """The number of tasks up to the end of each phase."""
-        self.seconds = sum(stage.seconds for stage in self.stages)
-        self._starts = [0, *accumulate(stage.tasks for stage in self.stages)]
+    """All of a job's tasks, numbered in the order of its phases. The last one, `assemble`, gives the result."""
 
-    def task(self, number: int) -> tuple[Stage, int]:
-        """Return a task's stage, and its place in that stage."""
-        place = bisect_right(self._starts, number) - 1
-        return self.stages[place], number - self._starts[place]
+    def __init__(self, phases: Phases, assemble: Callable[[], JobOutput], assemble_seconds: float = 0) -> None:
+        with_tasks = ([stage for stage in phase if stage.task_count] for phase in phases)
+        self.phases, self.assemble = [phase for phase in with_tasks if phase], assemble
+        self._stages = [stage for phase in self.phases for stage in phase]
+        self._starts = [0, *accumulate(stage.task_count for stage in self._stages)]
+        sizes = [*(sum(stage.task_count for stage in phase) for phase in self.phases), 1]
+        self.phase_ends = list(accumulate(sizes))
+        """The number of tasks up to the end of each phase."""
+        self.task_count, self.max_parallel_tasks = sum(sizes), max(sizes)
+        self.seconds = sum(stage.seconds for stage in self._stages) + assemble_seconds
+
+    def task(self, number: int) -> tuple[Stage[object], int]:
+        """Return the stage of any task but the last, and the task's number within that stage."""
+        index = bisect_right(self._starts, number) - 1
+        return self._stages[index], number - self._starts[index]
 
 
 def side_by_side(parts: Iterable[Phases]) -> Phases:
-    """Merge independent rows of phases, so that they run at the same time."""
+    """Merge independent lists of phases, so that they run at the same time."""
     return [[stage for phase in phases for stage in phase] for phases in zip_longest(*parts, fillvalue=[])]
 
 
-def task_seconds(total: float) -> float:
-    """Return how long a task should take: short enough to share out and to let other jobs in."""
-    return min(max(total / 48, 0.01), 0.3)
+def task_seconds(total_seconds: float) -> float:
+    """Return how long one task of a stage should take: short enough to share the work, and to let other jobs in."""
+    return min(max(total_seconds / 48, 0.01), 0.3)
 
 
-def batches(seconds: Sequence[float], most: int = 256) -> list[range]:
-    """Cut items of the given costs into runs of about one task each."""
+def batches(seconds: Sequence[float], max_items: int = 256) -> list[range]:
+    """Cut a list of items, given the time of each, into runs that take about one task."""
     target, runs, start, spent = task_seconds(sum(seconds)), [], 0, 0.0
     for stop, cost in enumerate(seconds, 1):
         spent += cost
-        if spent >= target or stop - start >= most or stop == len(seconds):
+        if spent >= target or stop - start >= max_items or stop == len(seconds):
             runs.append(range(start, stop))
             start, spent = stop, 0.0
     return runs

@@ -1,5 +1,4 @@
-"""From a sample as it was read to the points that are compared.
+"""From a sample as it was read to the events that are compared.
 
-`recipe.resolve` settles every default from the samples' headers, and `steps.prepare` carries
-the result out on one sample's events.
+Preparation is an ordered list of steps. `preparation` lists and runs them, and `step` says what a step must provide.
 """

@@ -1,76 +1,75 @@
-"""Decide which spillover matrix a sample needs, if any. No sample is compensated twice."""
+"""The step that undoes spillover. No sample is compensated twice."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Literal, Self
 
 import numpy as np
+from pydantic import BaseModel
 
 from cytodist.errors import PreparationError
-from cytodist.prepare.matching import Panel
+from cytodist.io.files import reading
+from cytodist.numeric.arrays import Floats
+from cytodist.prepare.cohort import Cohort
+from cytodist.prepare.double_compensation import is_compensated_already
+from cytodist.prepare.matching import SampleChannels
 from cytodist.prepare.scale import signals
-from cytodist.prepare.transforms import Scales
+from cytodist.prepare.step import Block, Operation, PerSample, PreparationReport, RawSample, Step
 from cytodist.sample import Header, Spillover
-from cytodist.specs.base import Spec
 from cytodist.specs.prepare import Matrix, MatrixTable, Prepare
-from cytodist.text.messages import Notice, notice_if, quoted
+from cytodist.text.messages import Notice, quoted, warn_about
 from cytodist.text.names import is_compensated, name_key
 
 WAY_OUT = 'Give a matrix in prepare.compensation, or set it to "none".'
 
 
-class Unmixing(Spec):
-    """The spillover between some of a sample's columns."""
+class ColumnSpillover(BaseModel, frozen=True):
+    """A spillover matrix, matched to the columns of a sample."""
 
     columns: list[int]
     matrix: list[list[float]]
     is_checked: bool = False
     """Whether the events are first searched for signs that they are compensated already."""
 
-
-def _as_matrix(given: Matrix | MatrixTable) -> Matrix:
-    """Read a matrix that was given as a table."""
-    if isinstance(given, Matrix):
-        return given
-    from cytodist.io.files import reading
-    from cytodist.io.spillover import read_spillover
-
-    with reading("prepare.compensation.table"):
-        return Matrix.model_construct(**read_spillover(given.table.encode(errors="replace")).model_dump())
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.matrix), np.float64)
 
 
-def _columns(panel: Panel, names: list[str]) -> list[int | None]:
-    """Prefer the file's own spelling, and a compensated twin to that."""
+def _requested_matrix(spec: Prepare) -> Matrix | None:
+    """Return the matrix that the request gives, as numbers or as a table."""
+    if isinstance(spec.compensation, MatrixTable):
+        from cytodist.io.spillover import read_spillover  # Polars is slow to import.
+
+        with reading("prepare.compensation.table"):
+            return _as_spec(read_spillover(spec.compensation.table.encode(errors="replace")))
+    return spec.compensation if isinstance(spec.compensation, Matrix) else None
+
+
+def _as_spec(spillover: Spillover | Matrix) -> Matrix:
+    return Matrix.model_construct(channels=spillover.channels, matrix=spillover.matrix)
+
+
+def _content(spillover: Spillover | Matrix) -> Hashable:
+    return *spillover.channels, *map(tuple, spillover.matrix)
+
+
+def _matrix_columns(channels: SampleChannels, names: list[str]) -> list[int | None]:
+    """Find a matrix's channels in a sample. A compensated twin is preferred, and then the exact spelling."""
     alike = defaultdict(list)
-    for k, channel in enumerate(panel.channels):
-        alike[name_key(channel.name)].append((not is_compensated(channel.name), channel.name, k))
-    ranked = ([(raw, own != name, k) for raw, own, k in alike[name_key(name)]] for name in names)
-    return [min(found)[2] if found else panel.find(name) for name, found in zip(names, ranked, strict=True)]
+    for column, channel in enumerate(channels.channels):
+        alike[name_key(channel.name)].append(column)
 
+    def preference(column: int, name: str) -> tuple[bool, bool]:
+        own = channels.channels[column].name
+        return not is_compensated(own), own != name
 
-def _unmixing(
-    panel: Panel, spillover: Spillover | Matrix, used: set[int], transformed: set[int], is_checked: bool
-) -> Unmixing | None:
-    """Match a matrix to a sample's columns. None if it is applied already, or touches none of those used."""
-    found = _columns(panel, spillover.channels)
-    columns = [column for column in found if column is not None]
-    compensated = any(is_compensated(panel.channels[column].name) for column in columns or used)
-    if compensated or (columns and (not used & set(columns) or 2 * len(transformed & set(columns)) >= len(columns))):
-        return None
-    whose = f"The spillover matrix {'given for' if isinstance(spillover, Matrix) else 'of'} '{panel.sample}'"
-    if not spillover.matrix:
-        raise PreparationError(f"{whose} is damaged. {WAY_OUT}")
-    matrix = np.array(spillover.matrix)
-    present = np.array([column is not None for column in found])
-    if matrix[np.ix_(~present, present)].any() or not columns:
-        missing = quoted(name for name, there in zip(spillover.channels, present, strict=True) if not there)
-        raise PreparationError(f"{whose} needs {missing}, which the sample does not have. {WAY_OUT}")
-    matrix = matrix[np.ix_(present, present)]
-    if len(set(columns)) < len(columns):
-        raise PreparationError(f"{whose} names a channel twice. {WAY_OUT}")
-    with np.errstate(all="ignore"):
-        if not np.linalg.cond(matrix) < 1e10 or np.abs(matrix).max() < 1e-6:
-            raise PreparationError(f"{whose} is singular, so it cannot be undone. {WAY_OUT}")
-    return Unmixing(columns=columns, matrix=matrix.tolist(), is_checked=is_checked)
+    def find(name: str) -> int | None:
+        candidates = alike[name_key(name)]
+        return min(candidates, key=lambda column: preference(column, name)) if candidates else channels.find(name)
+
+    return list(map(find, names))
 
 
 def _are_raw_counts(header: Header) -> bool:
@@ -78,60 +77,139 @@ def _are_raw_counts(header: Header) -> bool:
     return all(channel.profile.whole and channel.profile.low >= 0 for channel in signals(header))
 
 
-def _content(spillover: Spillover | Matrix) -> tuple[Any, ...]:
-    return *spillover.channels, *map(tuple, spillover.matrix)
+def _usable_part(spillover: Spillover | Matrix, found: Sequence[int | None], sample: str) -> list[list[float]]:
+    """Return the matrix between the channels that a sample has, or refuse it."""
+    whose = f"The spillover matrix {'given for' if isinstance(spillover, Matrix) else 'of'} '{sample}'"
+    if not spillover.matrix:
+        raise PreparationError(f"{whose} is damaged. {WAY_OUT}")
+    matrix, is_present = np.array(spillover.matrix), np.array([column is not None for column in found])
+    if matrix[np.ix_(~is_present, is_present)].any() or not is_present.any():
+        missing = quoted(name for name, column in zip(spillover.channels, found, strict=True) if column is None)
+        raise PreparationError(f"{whose} needs {missing}, which the sample does not have. {WAY_OUT}")
+    matrix = matrix[np.ix_(is_present, is_present)]
+    if len(set(found) - {None}) < len(matrix):
+        raise PreparationError(f"{whose} names a channel twice. {WAY_OUT}")
+    with np.errstate(all="ignore"):
+        if not np.linalg.cond(matrix) < 1e10 or np.abs(matrix).max() < 1e-6:
+            raise PreparationError(f"{whose} is singular, so it cannot be undone. {WAY_OUT}")
+    return list(matrix.tolist())
 
 
-class Compensator:
-    """Finds each sample's unmixing, and sums up what was done."""
+class _Matcher:
+    """Matches matrices to samples. The samples of one experiment share the work."""
 
-    def __init__(self, spec: Prepare, scales: Scales) -> None:
-        self.asked = spec.compensation if isinstance(spec.compensation, str) else _as_matrix(spec.compensation)
-        self.scales = scales
-        self.checks = spec.check_compensation
-        self.known: dict[Any, Unmixing | None] = {}
-        self.applied: dict[Any, Spillover | Matrix] = {}
-        self.skipped: list[str] = []
-        self.lacking: list[str] = []
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort = cohort
+        self._known: dict[Hashable, ColumnSpillover | None] = {}
 
-    def unmixing(self, k: int, panel: Panel, used: set[int]) -> Unmixing | None:
-        name, own = self.scales.names[k], self.scales.headers[k].spillover
-        spillover = self.asked if isinstance(self.asked, Matrix) else None if self.asked == "none" else own
-        is_done = self.scales.is_transformed(k)
-        result = None
-        if spillover and not (own and is_done):
-            done = self.scales.transformed_columns(k)
-            is_checked = self.checks and not _are_raw_counts(self.scales.headers[k])
-            key = id(panel), _content(spillover), frozenset(used), frozenset(done), is_checked
-            if key not in self.known:
-                panel.sample = name
-                self.known[key] = _unmixing(panel, spillover, used, done, is_checked)
-            result = self.known[key]
-        if result is None:
-            (self.skipped if spillover else self.lacking).append(name)
-        elif spillover:
-            self.applied[_content(spillover)] = spillover
-        return result
+    def match(self, spillover: Spillover | Matrix, index: int) -> ColumnSpillover | None:
+        """Return None if the sample shows that the matrix has been applied, or if it touches no column in use."""
+        cohort, header = self.cohort, self.cohort.headers[index]
+        if header.spillover and cohort.scale.is_transformed(index):
+            return None
+        channels, used = cohort.channels[index], frozenset(cohort.used_columns[index])
+        transformed = frozenset(cohort.scale.transformed_columns(index))
+        is_checked = cohort.spec.check_compensation and not _are_raw_counts(header)
+        key = id(channels), _content(spillover), used, transformed, is_checked
+        if key not in self._known:
+            found = _matrix_columns(channels, spillover.channels)
+            columns = [column for column in found if column is not None]
+            is_named_compensated = any(is_compensated(header.channels[column].name) for column in columns or used)
+            is_mostly_transformed = 2 * len(transformed.intersection(columns)) >= len(columns)
+            if is_named_compensated or (columns and (used.isdisjoint(columns) or is_mostly_transformed)):
+                self._known[key] = None
+            else:
+                matrix = _usable_part(spillover, found, cohort.names[index])
+                self._known[key] = ColumnSpillover(columns=columns, matrix=matrix, is_checked=is_checked)
+        return self._known[key]
 
-    def resolved(self) -> object:
-        """One matrix if every sample had it applied, else whether any had its own."""
-        if not self.applied:
-            return "none"
-        if isinstance(self.asked, Matrix) or (len(self.applied) == 1 and not self.skipped + self.lacking):
-            return Matrix.model_construct(**dict(next(iter(self.applied.values()))))
-        return "file"
 
-    def warnings(self) -> list[Notice]:
-        done = "The spillover matrix was not applied where the names or values show that it has been, or is not needed"
-        lacking = "These samples have no spillover matrix, while the others were compensated"
-        unused = (
-            "These samples hold compensation values that were not applied, since the instrument may have applied them"
+def _header_warnings(
+    cohort: Cohort, offered: Sequence[Spillover | Matrix | None], matched: Sequence[ColumnSpillover | None]
+) -> list[Notice]:
+    rows = list(zip(cohort.names, cohort.headers, offered, matched, strict=True))
+    uses_files = cohort.spec.compensation in ("auto", "file")
+    return [
+        *warn_about(
+            (name for name, _, matrix, match in rows if matrix and not match),
+            "already_compensated",
+            "The spillover matrix was not applied where the names or values show that it has been, or is not needed",
+        ),
+        *warn_about(
+            (name for name, _, matrix, _ in rows if not matrix) if any(matched) else (),
+            "compensation_differs",
+            "These samples have no spillover matrix, while the others were compensated",
+        ),
+        *warn_about(
+            (f"{name} ({header.unused_matrix})" for name, header, _, _ in rows if uses_files and header.unused_matrix),
+            "matrix_not_applied",
+            "These samples hold compensation values that were not applied, since the instrument may have applied them",
+        ),
+    ]
+
+
+def was_found_compensated(report: PreparationReport) -> bool:
+    """Tell whether a sample's matrix was skipped because its events lack the spill."""
+    return "compensation" in report.skipped_steps
+
+
+class CompensationStep(Step, frozen=True):
+    name: Literal["compensation"] = "compensation"
+    spillovers: PerSample[ColumnSpillover | None]
+    choice: Literal["none", "file"] | Matrix
+    """What the resolved spec says: the matrix if all samples had the same, and "file" if they had their own."""
+    header_warnings: list[Notice] = []
+
+    @classmethod
+    def fit(cls, cohort: Cohort) -> Self:
+        requested, matcher = _requested_matrix(cohort.spec), _Matcher(cohort)
+        offered = [None if cohort.spec.compensation == "none" else requested or h.spillover for h in cohort.headers]
+        matched = [matcher.match(matrix, index) if matrix else None for index, matrix in enumerate(offered)]
+        for used, match in zip(cohort.used_columns, matched, strict=True):
+            used.update(match.columns if match else ())
+        applied = [matrix for matrix, match in zip(offered, matched, strict=True) if matrix and match]
+        is_one_for_all = len(applied) == len(offered) and all(matrix == applied[0] for matrix in applied)
+        return cls(
+            spillovers=PerSample[ColumnSpillover | None].of(matched, id),
+            choice="none" if not applied else _as_spec(applied[0]) if requested or is_one_for_all else "file",
+            header_warnings=_header_warnings(cohort, offered, matched),
         )
-        with_unused = zip(self.scales.names, self.scales.headers, strict=True) if self.asked in ("auto", "file") else ()
-        return [
-            *notice_if(self.skipped, "already_compensated", done),
-            *notice_if(self.lacking if self.applied else [], "compensation_differs", lacking),
-            *notice_if(
-                (f"{n} ({h.unused_matrix})" for n, h in with_unused if h.unused_matrix), "matrix_not_applied", unused
-            ),
-        ]
+
+    def key(self, index: int) -> str:
+        return self.spillovers.key(index)
+
+    def operation(self, sample: RawSample, wanted: list[int]) -> Operation | None:
+        spillover = self.spillovers[sample.index]
+        if spillover is None:
+            return None
+        spilled = spillover.columns
+        if spillover.is_checked and is_compensated_already(sample.events.values, np.array(spilled), spillover.inverse):
+            sample.report.skipped_steps.append(self.name)
+            return None
+        # One matrix product both compensates the columns that are read and picks the wanted ones.
+        positions = {column: position for position, column in enumerate(dict.fromkeys(wanted + spilled))}
+        spilled_positions, product = np.array([positions[column] for column in spilled]), np.eye(len(positions))
+        product[spilled_positions[:, None], spilled_positions] = spillover.inverse
+        product = product.take([positions[column] for column in wanted], axis=1)
+
+        def apply(block: Block) -> None:
+            block.values = block.values @ product
+
+        return Operation(list(positions), apply)
+
+    def resolve(self, spec: Prepare) -> Prepare:
+        return spec.model_copy(update={"compensation": self.choice})
+
+    def freeze(self, asked: Prepare, resolved: Prepare) -> Prepare:
+        """A later tube keeps its own matrix, unless the request gave one."""
+        if isinstance(asked.compensation, str):
+            return resolved.model_copy(update={"compensation": asked.compensation})
+        return resolved
+
+    def warnings(self, reports: Sequence[tuple[str, PreparationReport]]) -> list[Notice]:
+        return self.header_warnings + warn_about(
+            (name for name, report in reports if was_found_compensated(report)),
+            "already_compensated",
+            "To apply a spillover matrix all the same, set prepare.check_compensation to false. It was not applied "
+            "where the events lack its spill",
+        )

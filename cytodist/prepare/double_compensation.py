@@ -14,9 +14,9 @@ MIN_BRIGHT = 20
 CLEAR_OF_NOISE = 2
 """An event tells only if its expected spill is this many times the spread of the detector's dimmest events."""
 MISSING_SPILL, PRESENT_SPILL = 0.3, (0.7, 1.3)
-"""A reading is evidence for one side or the other at these shares of the expected spill."""
+"""A reading below the first share of its expected spill lacks that spill, and one within the range shows it."""
 TELLING_SHARE = 0.1
-"""A detector takes a side if this share of its bright events do."""
+"""A detector counts as lacking or showing its spill if this share of its bright events do."""
 
 
 @kernel

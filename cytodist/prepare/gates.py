@@ -1,119 +1,148 @@
-"""Gates: bind their names to one sample's columns, then find the events inside."""
+"""The step that keeps only the events inside a gate."""
 
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Literal, Self, assert_never
 
 import numpy as np
 from flowutils.gating import points_in_polygon
+from pydantic import BaseModel
 
 from cytodist.errors import PreparationError
 from cytodist.metadata import as_text
-from cytodist.numeric.arrays import Floats, Mask
-from cytodist.prepare import transforms
+from cytodist.numeric.arrays import Floats, Ints, Mask
+from cytodist.prepare.cohort import Cohort
+from cytodist.prepare.functions import transformed
 from cytodist.prepare.gate_files import Binding, bind, members
-from cytodist.prepare.matching import Panel
-from cytodist.sample import Events, Header
-from cytodist.specs.base import Spec
-from cytodist.specs.prepare import Combination, Gate, Label, Not, Polygon, Population, Range
+from cytodist.prepare.step import Block, Operation, PerSample, RawSample, Removal, Step
+from cytodist.specs.prepare import Combination, Gate, Label, Not, Polygon, Population, Range, simple_gates
+from cytodist.text.json import digest
 from cytodist.text.messages import quoted
 from cytodist.text.names import name_key
 
-GateFiles = Callable[[str], Path]
-"""Finds a gate file from the name that a spec gives it."""
+OUTSIDE_GATE = Removal("gate", "the gate")
 
 
-class BoundGate(Spec):
-    """A gate, with what its names mean in one sample."""
+class GateNames(BaseModel):
+    """What the names in a gate mean in one sample."""
 
-    gate: Gate
     columns: dict[str, int] = {}
     labels: dict[str, tuple[int, list[str]]] = {}
-    """A text column's place among the sample's labels, and its values."""
+    """For a text column, its index among the sample's labels, and its distinct values."""
     files: dict[str, Binding] = {}
 
 
-def leaves(gate: Gate | None) -> Iterator[Range | Polygon | Label | Population]:
-    """Yield the gates that are not made of others."""
-    if isinstance(gate, Combination):
-        for part in gate.gates:
-            yield from leaves(part)
-    elif isinstance(gate, Not):
-        yield from leaves(gate.gate)
-    elif gate:
-        yield gate
+def _channel_names(gate: Range | Polygon | Label) -> Sequence[str]:
+    match gate:
+        case Range():
+            return [gate.channel]
+        case Polygon():
+            return gate.channels
+        case Label():
+            return [gate.column]
 
 
-def gate_files_of(gate: Gate | None) -> set[str]:
-    """Return the gate files that a gate takes populations from."""
-    return {leaf.file for leaf in leaves(gate) if isinstance(leaf, Population)}
+def _label_texts(gate: Label) -> list[str]:
+    """Return a gate's values as a table's reader writes them, with composed accents."""
+    return [unicodedata.normalize("NFC", as_text(value)) for value in gate.values]
 
 
-def bind_gate(gate: Gate, panel: Panel, header: Header, known_as: list[str], gate_files: GateFiles) -> BoundGate:
-    """Find the gate's channels, labels and populations in a sample that goes by any of the names `known_as`."""
-    bound = BoundGate(gate=gate)
-    labels = {name_key(name): (place, values) for place, (name, values) in enumerate(header.labels.items())}
-    for leaf in leaves(gate):
-        if isinstance(leaf, Population):
-            bound.files[leaf.file] = bind(gate_files(leaf.file), leaf.population, header, known_as)
-        elif isinstance(leaf, Label) and name_key(leaf.column) in labels:
-            bound.labels[leaf.column] = labels[name_key(leaf.column)]
+def _find_names(gate: Gate, cohort: Cohort, index: int) -> GateNames:
+    """Find a gate's channels, text columns and populations in one sample."""
+    (info, header, file), names = cohort.samples[index], GateNames()
+    labels = {name_key(name): (position, values) for position, (name, values) in enumerate(header.labels.items())}
+    for part in simple_gates(gate):
+        if isinstance(part, Population):
+            known_as = [info.name, file] if file else [info.name]
+            names.files[part.file] = bind(cohort.gate_files[part.file], part.population, header, known_as)
+        elif isinstance(part, Label) and name_key(part.column) in labels:
+            names.labels[part.column] = labels[name_key(part.column)]
         else:
-            names = (
-                leaf.channels
-                if isinstance(leaf, Polygon)
-                else [leaf.channel if isinstance(leaf, Range) else leaf.column]
-            )
-            others = f" (its text columns: {quoted(header.labels)})" if header.labels else ""
-            bound.columns.update({name: panel.require(name, f"to gate on{others}") for name in names})
-        if isinstance(leaf, Polygon) and "auto" in dict(leaf.transform if leaf.transform != "none" else {}).values():
+            purpose = f"to gate on (its text columns: {quoted(header.labels)})" if header.labels else "to gate on"
+            names.columns |= {name: cohort.channels[index].require(name, purpose) for name in _channel_names(part)}
+    return names
+
+
+def _check_gate(gate: Gate, names: Sequence[GateNames]) -> None:
+    """Refuse a polygon on an automatic scale, and a label that no sample has, which is most likely misspelt."""
+    for part in simple_gates(gate):
+        if isinstance(part, Polygon) and part.transform != "none" and "auto" in dict(part.transform).values():
             raise PreparationError("The transform of a polygon gate needs its parameters as numbers.")
-    return bound
-
-
-def check_labels(gate: Gate, bound: list[BoundGate]) -> None:
-    """Refuse a label value that no sample has, which is a slip and not an empty population."""
-    for leaf in leaves(gate):
-        if isinstance(leaf, Label) and all(leaf.column in each.labels for each in bound):
-            known = sorted({value for each in bound for value in each.labels[leaf.column][1]})
-            if unknown := [value for value in map(as_text, leaf.values) if value not in known]:
+        if isinstance(part, Label) and all(part.column in own.labels for own in names):
+            known = sorted({value for own in names for value in own.labels[part.column][1]})
+            if unknown := [value for value in _label_texts(part) if value not in known]:
                 raise PreparationError(
-                    f"No event has {quoted(unknown)} in '{leaf.column}'. It holds {quoted(known, 30)}."
+                    f"No event has {quoted(unknown)} in '{part.column}'. It holds {quoted(known, 30)}."
                 )
 
 
-class Gating:
-    """A bound gate at work on one sample's events, a block at a time."""
+class _SampleGate:
+    """A gate at work on one sample. The populations of gate files are found at once, for all its events."""
 
-    def __init__(self, bound: BoundGate, events: Events, gate_files: GateFiles) -> None:
-        self.bound, self.events = bound, events
+    def __init__(self, gate: Gate, names: GateNames, sample: RawSample) -> None:
+        self.names, self.events = names, sample.events
         self.populations = {
-            leaf: members(gate_files(leaf.file), leaf.population, bound.files[leaf.file], events.values)
-            for leaf in leaves(bound.gate)
-            if isinstance(leaf, Population)
+            part: members(sample.gate_file(part.file), part.population, names.files[part.file], sample.events.values)
+            for part in simple_gates(gate)
+            if isinstance(part, Population)
         }
 
-    def inside(self, gate: Gate, rows: slice, values: Mapping[str, Floats]) -> Mask:
-        """Tell which of the rows are in a gate, given their compensated values in the bound columns."""
-        if isinstance(gate, Combination):
-            combine = np.logical_and if gate.type == "and" else np.logical_or
-            return np.asarray(combine.reduce([self.inside(part, rows, values) for part in gate.gates]))
-        if isinstance(gate, Not):
-            return ~self.inside(gate.gate, rows, values)
-        if isinstance(gate, Population):
-            return self.populations[gate][rows]
-        if isinstance(gate, Range):
-            low, high = -np.inf if gate.min is None else gate.min, np.inf if gate.max is None else gate.max
-            return (values[gate.channel] >= low) & (values[gate.channel] < high)
-        if isinstance(gate, Polygon):
-            points = transforms.apply(gate.transform, np.column_stack([values[name] for name in gate.channels]))
-            return np.asarray(
-                points_in_polygon(transforms.apply(gate.transform, np.array(gate.vertices)), points), bool
-            )
-        wanted = set(map(as_text, gate.values))
-        if gate.column in values:
-            return np.isin(
-                values[gate.column], [v for v in np.unique(values[gate.column]).tolist() if as_text(v) in wanted]
-            )
-        place, known = self.bound.labels[gate.column]
+    def _has_label(self, gate: Label, rows: Ints, channels: Mapping[str, Floats]) -> Mask:
+        wanted = set(_label_texts(gate))
+        if (numbers := channels.get(gate.column)) is not None:
+            return np.isin(numbers, [number for number in np.unique(numbers).tolist() if as_text(number) in wanted])
+        position, texts = self.names.labels[gate.column]
         assert self.events.labels is not None
-        return np.isin(self.events.labels[rows, place], [code for code, value in enumerate(known) if value in wanted])
+        return np.isin(self.events.labels[rows, position], [code for code, text in enumerate(texts) if text in wanted])
+
+    def contains(self, gate: Gate, rows: Ints, channels: Mapping[str, Floats]) -> Mask:
+        """Tell which of the rows are inside a gate, given their compensated values in the channels that it names."""
+        match gate:
+            case Combination():
+                combine = np.logical_and if gate.type == "and" else np.logical_or
+                return np.asarray(combine.reduce([self.contains(part, rows, channels) for part in gate.gates]))
+            case Not():
+                return ~self.contains(gate.gate, rows, channels)
+            case Population():
+                return self.populations[gate][rows]
+            case Range():
+                low, high = -np.inf if gate.min is None else gate.min, np.inf if gate.max is None else gate.max
+                return (channels[gate.channel] >= low) & (channels[gate.channel] < high)
+            case Polygon():
+                points = transformed(np.column_stack([channels[name] for name in gate.channels]), gate.transform)
+                return np.asarray(points_in_polygon(transformed(np.array(gate.vertices), gate.transform), points), bool)
+            case Label():
+                return self._has_label(gate, rows, channels)
+            case _:
+                assert_never(gate)
+
+
+class GateStep(Step, frozen=True):
+    name: Literal["gate"] = "gate"
+    gate: Gate
+    names: PerSample[GateNames]
+
+    @classmethod
+    def fit(cls, cohort: Cohort) -> Self | None:
+        if (gate := cohort.spec.gate) is None:
+            return None
+        names = [_find_names(gate, cohort, index) for index in range(len(cohort.samples))]
+        _check_gate(gate, names)
+        for used, own in zip(cohort.used_columns, names, strict=True):
+            used.update(own.columns.values())
+        return cls(gate=gate, names=PerSample[GateNames].of(names, GateNames.model_dump_json))
+
+    def key(self, index: int) -> str:
+        return digest(self.gate, self.names.key(index))
+
+    def operation(self, sample: RawSample, wanted: list[int]) -> Operation:
+        names = self.names[sample.index]
+        gate = _SampleGate(self.gate, names, sample)
+
+        def apply(block: Block) -> None:
+            channels = dict(zip(names.columns, block.values.T[len(wanted) :], strict=True))
+            block.values = block.values[:, : len(wanted)]
+            if len(block.rows):
+                block.keep_only(gate.contains(self.gate, block.rows, channels), OUTSIDE_GATE)
+
+        return Operation([*wanted, *names.columns.values()], apply)

@@ -1,13 +1,14 @@
 """Put a request's panel onto the samples' channels, in place of what their files say."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cytodist.errors import PreparationError
 from cytodist.io.files import reading
 from cytodist.io.kinds import Column, kinds_of
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.sample import Channel, Header, Kind
-from cytodist.specs.prepare import PanelTable
+from cytodist.sample import Channel, DescribedSample, Header, Kind
+from cytodist.specs.prepare import PanelTable, Prepare
 from cytodist.text.messages import quoted
 from cytodist.text.names import metal_tag, name_key, split_pulse
 
@@ -15,11 +16,11 @@ KINDS_OF_SIGNALS: tuple[Kind, ...] = ("marker", "detector", "unlabelled", "dna",
 
 
 def _key(name: str) -> str:
-    """Let `Nd142`, `142Nd` and `Nd142Di` agree."""
+    """Return a form of the name in which `Nd142`, `142Nd` and `Nd142Di` agree."""
     return metal_tag(name) or name_key(name)
 
 
-class PanelLabels:
+class _PanelLabels:
     """A panel names the markers. A signal that it leaves out or leaves blank is unlabelled, and so not compared."""
 
     def __init__(self, panel: PanelTable) -> None:
@@ -32,7 +33,7 @@ class PanelLabels:
         self.used: set[str] = set()
 
     def _labelled(self, channel: Channel) -> Channel:
-        """A row may name a detector without its pulse, and then stands for the measurement that is in use."""
+        """Label one channel. A row for `PE` stands for whichever of `PE-A` and `PE-H` is in use."""
         is_signal = channel.kind in KINDS_OF_SIGNALS
         keys = [_key(channel.name), *([split_pulse(channel.name)[0]] if is_signal else [])]
         if not (key := next((key for key in keys if key in self.rows), None)):
@@ -57,3 +58,14 @@ class PanelLabels:
                 f"prepare.panel names {quoted(unknown, 30)}, which no sample has. One has "
                 f"{quoted((channel.name for channel in example.channels), 60)}."
             )
+
+
+def with_panel(spec: Prepare, samples: Sequence[DescribedSample]) -> Sequence[DescribedSample]:
+    """Return the samples with the markers and kinds of the request's panel, if it has one."""
+    if not spec.panel:
+        return samples
+    labels = _PanelLabels(spec.panel)
+    labelled = [sample._replace(header=labels.apply(sample.header)) for sample in samples]
+    if spec.channels is None or any("*" in label for label in spec.channels):
+        labels.check_all_found(labelled[0].header)
+    return labelled

@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 
 from cytodist.errors import PreparationError
 from cytodist.sample import Channel
-from cytodist.text.messages import Notice, listed, notice_if, quoted
+from cytodist.text.messages import Notice, listed, quoted, warn_about
 from cytodist.text.names import marker_key, name_key, split_heading
 
 NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label")
 
 
-class Panel:
-    """One sample's channels, under the job's aliases. Samples with the same channels share a panel."""
+class SampleChannels:
+    """One sample's channels, under the job's aliases. Samples with the same channels share one of these."""
 
     def __init__(self, sample: str, channels: Sequence[Channel], aliases: Mapping[str, str]) -> None:
         by_name = {name_key(old): new for old, new in aliases.items()}
@@ -35,7 +35,7 @@ class Panel:
         ]
 
     def _one(self, label: str, columns: list[int]) -> int | None:
-        """Choose among equals: a marker before its twin, then the exact spelling."""
+        """Choose among columns that all fit a label. A marker is preferred to its twin, and then the exact spelling."""
         columns = [k for k in columns if self.channels[k].kind != "twin"] or columns
         columns = [k for k in columns if label in (self.names[k], self.markers[k])] or columns
         if len(columns) > 1:
@@ -87,7 +87,7 @@ class Panel:
 
 @dataclass
 class Selection:
-    """The job's channels, and the column of each in each panel."""
+    """The job's channels, and their columns in each distinct list of channels."""
 
     labels: list[str]
     """How the resolved spec asks for each."""
@@ -97,91 +97,97 @@ class Selection:
     warnings: list[Notice]
 
 
-def _default_labels(panels: Sequence[Panel], by_marker: bool) -> list[str]:
-    """Every marker channel of any panel: by its name, or by its marker where detectors differ."""
+def _changes_detector(name: str, marker: str, layouts: Sequence[SampleChannels]) -> bool:
+    """Tell whether every sample has a marker, although some lack the detector that carries it in this one."""
+    lacks_detector = any(layout.by_name(name) is None for layout in layouts)
+    return lacks_detector and all(layout.by_marker(marker) is not None for layout in layouts)
+
+
+def _default_labels(layouts: Sequence[SampleChannels], by_marker: bool) -> list[str]:
+    """Label every marker channel of any sample: by its name, or by its marker where the detectors differ."""
     labels: list[str] = []
-    unused = {name_key(p.names[k]) for p in panels for k, c in enumerate(p.channels) if c.kind == "unlabelled"}
-    for panel in panels:
-        taken = {panel.by_name(label) for label in labels} | {panel.by_marker(label) for label in labels}
-        for column, channel in enumerate(panel.channels):
-            name, marker = panel.names[column], panel.markers[column]
-            is_unused = not marker and name_key(name) in unused  # A control with no labels follows the stained tubes.
+    unused = {name_key(p.names[k]) for p in layouts for k, c in enumerate(p.channels) if c.kind == "unlabelled"}
+    for layout in layouts:
+        taken = {layout.by_name(label) for label in labels} | {layout.by_marker(label) for label in labels}
+        for column, channel in enumerate(layout.channels):
+            name, marker = layout.names[column], layout.markers[column]
+            is_unused = not marker and name_key(name) in unused  # Unlabelled in a stained tube, so unused in a control.
             if channel.kind == "marker" and column not in taken and not is_unused:
-                moves = by_marker or any(other.by_name(name) is None for other in panels)
-                follows = marker and moves and (by_marker or all(o.by_marker(marker) is not None for o in panels))
-                labels.append(marker if marker and follows else name)
+                labels.append(marker if marker and (by_marker or _changes_detector(name, marker, layouts)) else name)
     return labels
 
 
-def _expanded(wanted: Sequence[str], panels: Sequence[Panel]) -> list[str]:
-    """Put the names that fit it in place of each wildcard. A `*` that is part of a channel's own name is none."""
+def _expanded(wanted: Sequence[str], layouts: Sequence[SampleChannels]) -> list[str]:
+    """Replace each wildcard with the names that fit it. A `*` in a channel's own name is not a wildcard."""
     labels: list[str] = []
     for label in wanted:
-        if "*" not in label or any(label in (*panel.names, *panel.markers) for panel in panels):
+        if "*" not in label or any(label in (*layout.names, *layout.markers) for layout in layouts):
             labels.append(label)
             continue
-        names = [name for panel in panels for name in panel.matching(label)]
+        names = [name for layout in layouts for name in layout.matching(label)]
         if not names:
-            raise PreparationError(f"No channel of '{panels[0].sample}' fits '{label}'. {panels[0].listing()}")
+            raise PreparationError(f"No channel of '{layouts[0].sample}' fits '{label}'. {layouts[0].listing()}")
         for name in names:
-            panel = next(panel for panel in panels if name in panel.names)
-            chosen = {panel.find(other) for other in (*labels, *wanted) if "*" not in other or other in labels}
-            labels += [] if panel.by_name(name) in chosen else [name]
+            layout = next(layout for layout in layouts if name in layout.names)
+            chosen = {layout.find(other) for other in (*labels, *wanted) if "*" not in other or other in labels}
+            labels += [] if layout.by_name(name) in chosen else [name]
     return labels
 
 
-def _no_markers(panel: Panel) -> PreparationError:
-    if any(channel.kind == "detector" for channel in panel.channels):
+def _no_markers(layout: SampleChannels) -> PreparationError:
+    if any(channel.kind == "detector" for channel in layout.channels):
         return PreparationError(
-            f"'{panel.sample}' holds the raw detectors of a spectral cytometer. Send the unmixed file, or name the "
+            f"'{layout.sample}' holds the raw detectors of a spectral cytometer. Send the unmixed file, or name the "
             "detectors in prepare.channels."
         )
     return PreparationError(
-        f"'{panel.sample}' has no marker channels. Name some in prepare.channels. {panel.listing()}"
+        f"'{layout.sample}' has no marker channels. Name some in prepare.channels. {layout.listing()}"
     )
 
 
-def _clash(label: str, panels: Sequence[Panel], columns: Sequence[int | None]) -> str | None:
+def _clash(label: str, layouts: Sequence[SampleChannels], columns: Sequence[int | None]) -> str | None:
     """Describe the different markers that one detector carries, if it does."""
     carried = {
-        panel.antigens[column]: f"{marker} in '{panel.sample}'"
-        for panel, column in zip(panels, columns, strict=True)
-        if column is not None and (marker := panel.markers[column]) and panel.by_name(label) == column
-        if panel.channels[column].kind != "unlabelled"
+        layout.antigens[column]: f"{marker} in '{layout.sample}'"
+        for layout, column in zip(layouts, columns, strict=True)
+        if column is not None and (marker := layout.markers[column]) and layout.by_name(label) == column
+        if layout.channels[column].kind != "unlabelled"
     }
     return f"{label} is {' but '.join(carried.values())}" if len(carried) > 1 else None
 
 
-def select(panels: Sequence[Panel], wanted: list[str] | None, may_be_missing: bool, by_marker: bool) -> Selection:
-    """Match the wanted channels, or by default the markers, across panels."""
-    for panel in panels if wanted is None else ():
-        if not any(channel.kind == "marker" for channel in panel.channels):
-            raise _no_markers(panel)
-    labels = _expanded(wanted, panels) if wanted else _default_labels(panels, by_marker)
-    columns = [[panel.find(label) for label in labels] for panel in panels]
+def select(
+    layouts: Sequence[SampleChannels], wanted: list[str] | None, may_be_missing: bool, by_marker: bool
+) -> Selection:
+    """Match the wanted channels, or by default the markers, across the samples."""
+    for layout in layouts if wanted is None else ():
+        if not any(channel.kind == "marker" for channel in layout.channels):
+            raise _no_markers(layout)
+    labels = _expanded(wanted, layouts) if wanted else _default_labels(layouts, by_marker)
+    columns = [[layout.find(label) for label in labels] for layout in layouts]
     selection = Selection(labels, [], [], columns, [])
-    for panel, found in zip(panels, columns, strict=True):
+    for layout, found in zip(layouts, columns, strict=True):
         missing = [label for label, column in zip(labels, found, strict=True) if column is None]
         if missing and (not may_be_missing or len(missing) == len(labels)):
             raise PreparationError(
-                f"'{panel.sample}' has no channel {quoted(missing, 30)}. {panel.listing()} Choose the channels with "
+                f"'{layout.sample}' has no channel {quoted(missing, 30)}. {layout.listing()} Choose the channels with "
                 "prepare.channels, or match different names with prepare.aliases."
             )
         if twice := [label for label, k in zip(labels, found, strict=True) if k is not None and found.count(k) > 1]:
-            raise PreparationError(f"{quoted(twice)} are the same channel of '{panel.sample}'. Name it once.")
+            raise PreparationError(f"{quoted(twice)} are the same channel of '{layout.sample}'. Name it once.")
     clashes: list[str] = []
     for label, across in zip(labels, zip(*columns, strict=True), strict=True):
-        present = [(panel, column) for panel, column in zip(panels, across, strict=True) if column is not None]
+        present = [(layout, column) for layout, column in zip(layouts, across, strict=True) if column is not None]
         if not present:
-            raise PreparationError(f"No sample has a channel '{label}'. {panels[0].listing()}")
-        names = [panel.names[column] for panel, column in present]
+            raise PreparationError(f"No sample has a channel '{label}'. {layouts[0].listing()}")
+        names = [layout.names[column] for layout, column in present]
         selection.names.append(names[0] if len(set(map(name_key, names))) == 1 and not by_marker else label)
-        selection.markers.append(next(filter(None, (panel.markers[column] for panel, column in present)), None))
-        clashes += filter(None, [_clash(label, panels, across)])
+        selection.markers.append(next(filter(None, (layout.markers[column] for layout, column in present)), None))
+        clashes += filter(None, [_clash(label, layouts, across)])
     if clashes and wanted is None:
         raise PreparationError(
             f"A detector carries different markers: {listed(clashes)}. If they are the same marker, say so with "
             "prepare.aliases. If not, choose by marker with prepare.channels."
         )
-    selection.warnings = notice_if(clashes, "markers_differ", "A chosen detector carries different markers")
+    selection.warnings = warn_about(clashes, "markers_differ", "A chosen detector carries different markers")
     return selection

@@ -1,59 +1,61 @@
-"""What a core manager would want to be told about a job's samples."""
+"""What the manager of a core facility would want to be told about a job's samples."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from cytodist.prepare.steps import Tally
-from cytodist.sample import Channel, Header, SampleInfo
-from cytodist.text.messages import READ_DIFFERENTLY, Notice, notice_if, quoted
+from cytodist.prepare.blocks import NON_FINITE
+from cytodist.prepare.cohort import Cohort
+from cytodist.prepare.step import PreparationReport
+from cytodist.sample import Channel, Header
+from cytodist.text.messages import READ_DIFFERENTLY, Notice, quoted, warn_about
 
 FEW_EVENTS = 500
 SATURATED_SHARE = 0.01
 
 
-def _saturated(header: Header, channel: Channel) -> bool:
-    """Events pile up on the highest value. Data with only a few levels, such as 0 and 1, always does."""
+def _is_saturated(header: Header, channel: Channel) -> bool:
+    """Tell whether events pile up on the highest value. Small values with few levels, such as 0 and 1, do not count."""
     profile = channel.profile
-    piled = profile.share_at_highest > max(SATURATED_SHARE, 5 / header.events)
-    return piled and profile.highest > 200 and profile.lowest < profile.highest
+    piles_up = profile.share_at_highest > max(SATURATED_SHARE, 5 / header.events)
+    return piles_up and profile.highest > 200 and profile.lowest < profile.highest
 
 
-def acquisition_warnings(
-    members: Sequence[SampleInfo],
-    headers: Sequence[Header],
-    names: Sequence[str],
-    columns: Sequence[Sequence[int | None]],
-) -> list[Notice]:
-    """Warn of what the headers show. `columns` has a row for each sample, and `names` a name for each column."""
+def acquisition_warnings(cohort: Cohort) -> list[Notice]:
+    """Warn of what the samples' headers show."""
     saturated: dict[str, list[str]] = defaultdict(list)
     voltages: dict[str, set[float]] = defaultdict(set)
     copies: dict[str, list[str]] = defaultdict(list)
-    for member, header, row in zip(members, headers, columns, strict=True):
-        copies[member.hash].append(member.name)
-        for name, channel in ((n, header.channels[c]) for n, c in zip(names, row, strict=True) if c is not None):
-            if _saturated(header, channel):
-                saturated[name].append(member.name)
+    for (info, header, _), columns in zip(cohort.samples, cohort.columns, strict=True):
+        copies[info.hash].append(info.name)
+        for name, column in zip(cohort.selection.names, columns, strict=True):
+            if column is None:
+                continue
+            channel = header.channels[column]
+            if _is_saturated(header, channel):
+                saturated[name].append(info.name)
             if channel.voltage:
                 voltages[name].add(channel.voltage)
-    instruments = {" ".join(filter(None, (h.instrument, h.serial_number))) for h in headers if h.instrument}
+    instruments = {" ".join(filter(None, (h.instrument, h.serial_number))) for h in cohort.headers if h.instrument}
     return [
-        *notice_if(
+        *warn_about(
             (f"{name} in {quoted(samples, 3)}" for name, samples in saturated.items()),
             "saturated_channels",
             f"More than {SATURATED_SHARE:.0%} of events sit at the top of the scale",
         ),
-        *notice_if(
+        *warn_about(
             (f"{name} ({min(seen):g} to {max(seen):g})" for name, seen in voltages.items() if len(seen) > 1),
             "voltages_differ",
             "Detector voltages differ between samples, which shifts intensities",
         ),
-        *notice_if(
-            (m.name for m, h in zip(members, headers, strict=True) if READ_DIFFERENTLY in h.warnings),
-            READ_DIFFERENTLY.code,
-            "The files of these samples now give other samples than when they were stored. Upload them again",
+        *warn_about(
+            (info.name for info, header, _ in cohort.samples if READ_DIFFERENTLY in header.warnings),
+            READ_DIFFERENTLY["code"],
+            "This release splits the files of these samples differently, so upload them again",
         ),
-        *notice_if(sorted(instruments) * (len(instruments) > 1), "instruments_differ", "The instruments differ"),
-        *notice_if(
+        *warn_about(
+            sorted(instruments) if len(instruments) > 1 else (), "instruments_differ", "The instruments differ"
+        ),
+        *warn_about(
             (" = ".join(same[:4]) for same in copies.values() if len(same) > 1),
             "duplicate_samples",
             "Some samples hold the same data",
@@ -61,29 +63,15 @@ def acquisition_warnings(
     ]
 
 
-def event_warnings(members: Sequence[SampleInfo], tallies: Sequence[Tally]) -> list[Notice]:
-    """Warn of what shows only once the events are prepared."""
-    rows = [(member.name, tally) for member, tally in zip(members, tallies, strict=True)]
-    smallest_first = sorted(rows, key=lambda row: row[1].events)
+def event_warnings(reports: Sequence[tuple[str, PreparationReport]]) -> list[Notice]:
+    """Warn of what shows only once the events are prepared, given each sample's name and report."""
+    smallest_first = sorted(reports, key=lambda row: row[1].events)
     return [
-        *notice_if(
-            (f"{name} ({tally.non_finite:,})" for name, tally in rows if tally.non_finite),
-            "non_finite_events",
-            "Events with a missing or infinite value were dropped",
+        *warn_about(
+            NON_FINITE.counts_in(reports), "non_finite_events", "Events with a missing or infinite value were dropped"
         ),
-        *notice_if(
-            (f"{name} ({tally.impossible:,})" for name, tally in rows if tally.impossible),
-            "impossible_events",
-            "Events with a value that is impossibly far beyond all the others were dropped",
-        ),
-        *notice_if(
-            (name for name, tally in rows if tally.matrices_skipped),
-            "already_compensated",
-            "The spillover matrix was not applied where the events lack its spill. To apply it all the same, set "
-            "prepare.check_compensation to false",
-        ),
-        *notice_if(
-            (f"{name} ({tally.events} events)" for name, tally in smallest_first if tally.events < FEW_EVENTS),
+        *warn_about(
+            (f"{name} ({report.events} events)" for name, report in smallest_first if report.events < FEW_EVENTS),
             "few_events",
             f"Figures from fewer than {FEW_EVENTS} events are mostly counting noise",
         ),

@@ -1,38 +1,44 @@
 """Tell whether samples hold linear intensities, and which arcsinh cofactor suits them.
 
-The rule reads only the columns' names and quantiles of the markers, pooled over the job. It reads no keyword, so a
-file and its CSV export agree, and neither a few wild events nor the order of the rows can change its answer.
+The rule reads the columns' names and each marker's quantiles in each sample, so neither a few wild events nor the order
+of the rows can change its answer. The only keyword that counts is a log amplifier's $PnE, by which the reader itself
+has made the values linear.
 """
 
 import math
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from statistics import fmean, median
+from statistics import median
 from typing import Literal
 
 from cytodist.io.kinds import AUTOFLUORESCENCE, is_mass
-from cytodist.sample import Channel, Header, Profile
+from cytodist.sample import Channel, Header, Kind, Profile
 from cytodist.text.names import name_key, split_pulse
 
 MAX_TRANSFORMED = 16
 """No usual transform gives more: arcsinh(2^18 / 5) is 11.6."""
 IMPOSSIBLE_IF_TRANSFORMED = 8 * MAX_TRANSFORMED
-MAX_NOISE = 3
+MIN_STAINED = 3
 """After any usual arcsinh, a stained marker reaches past this."""
 MAX_DIM = 200
+"""Below this, values need a bright tail to count as linear intensities."""
 MAX_DISPLAY = 4096
 """The highest channel number of the display scales that analysis programs export."""
+MAX_FOUR_DECADES = 10_300
 MAX_CONVENTIONAL = 300_000
 """A little past the 18 bits of a conventional cytometer."""
 MIN_EVENTS = 50
+"""Fewer events than this show no shape."""
+DECADES = 50
+"""Values span decades if the top is this many times the bottom."""
 MASS_COFACTOR, FLOW_COFACTOR, SPECTRAL_COFACTOR = 5.0, 150.0, 6000.0
 NARROW_NOISE = 8
-"""An instrument whose noise is below this has a narrow range, on which an unstained tube looks transformed."""
+"""An instrument whose noise is below this has a narrow range, as a MACSQuant or a Guava does."""
 
 Scale = Literal["linear", "transformed", "display", "unknown", "doubtful"]
 """`unknown` means that the events show no sign of either scale, and `doubtful` that they show signs of both."""
-Instrument = Literal["mass", "log-amplified", "digital"]
+Instrument = Literal["mass", "log-amplified", "narrow-range", "digital"]
 
 
 def signals(header: Header) -> list[Channel]:
@@ -59,25 +65,24 @@ def _rounded(value: float) -> float:
     return min(steps, key=lambda step: max(step / value, value / step))
 
 
-def could_be_log_amplified(profile: Profile) -> bool:
-    """A log amplifier gives fractions, and none below a tenth."""
-    return profile.low >= 0.09 and not profile.whole
+def _top_of_kind(headers: Sequence[Header], kind: Kind) -> float:
+    return max((_top(c.profile) for header in headers for c in header.channels if c.kind == kind), default=0)
 
 
-class PooledMarkers:
-    """The quantiles of all the markers of some samples, and what follows from them."""
+class MarkerSpread:
+    """How the markers of one sample, or of a whole job, are spread, and what follows from that."""
 
     def __init__(self, headers: Sequence[Header]) -> None:
         self._headers = headers
-        self._profiles = [channel.profile for header in headers for channel in signals(header)]
-        scatter = (c.profile for header in headers for c in header.channels if c.kind == "scatter")
+        self._channels = [channel for header in headers for channel in signals(header)]
+        self._profiles = [channel.profile for channel in self._channels]
         self.events = sum(header.events for header in headers)
         self.top = max(map(_top, self._profiles))
-        """The highest 99th percentile of any marker."""
+        """The highest 99th percentile of any marker in any sample."""
         self.brightest = max(profile.high for profile in self._profiles)
-        """The highest value of any marker, apart from a few events."""
-        self.scatter_top = max(map(_top, scatter), default=0)
         self.lowest = min(profile.low for profile in self._profiles)
+        """`brightest` and `lowest` are the extremes, apart from a few events."""
+        self.scatter_top = _top_of_kind(headers, "scatter")
         self.is_whole = all(profile.whole for profile in self._profiles)
 
     @cached_property
@@ -87,49 +92,80 @@ class PooledMarkers:
 
     @cached_property
     def noise(self) -> float:
-        """How far from zero the dimmest events of the typical marker lie."""
+        """How far from zero the dimmest events of the median marker lie."""
         return median(map(_noise, self._bright_profiles))
 
     @cached_property
+    def _negatives(self) -> float:
+        """How far below zero the median marker reaches."""
+        return median(-profile.p02 for profile in self._bright_profiles)
+
+    @cached_property
     def is_mass(self) -> bool:
-        """Ion counts are told by their metals, or by many zeros and no optical channel. Jitter can reach -1."""
-        channels = [channel for header in self._headers[:1] for channel in signals(header)]
-        if is_mass(tuple((channel.name, channel.marker) for channel in channels)):
+        """Ion counts are told by their metals, or by many zeros and no optical channel. Their jitter can reach -1."""
+        names = {(channel.name, channel.marker or "") for channel in self._channels}
+        if is_mass(tuple(sorted(names))):
             return True
-        has_optics = self.scatter_top or any(split_pulse(c.name)[1] or re.match(r"FL\d", c.name) for c in channels)
-        are_counts = self.lowest >= -1 and MAX_DIM < self.brightest < 1e5 and self.noise < NARROW_NOISE
-        return not has_optics and are_counts and median(p.share_not_positive for p in self._profiles) > 0.05
+        if self.scatter_top or any(split_pulse(name)[1] or re.match(r"FL\d", name) for name, _ in names):
+            return False
+        is_bright = (MAX_DIM if self.is_whole else MAX_TRANSFORMED) < self.brightest < 1e5
+        has_many_zeros = median(profile.share_not_positive for profile in self._profiles) > 0.05
+        return is_bright and has_many_zeros and self.lowest >= -1 and self.noise < NARROW_NOISE
 
     @cached_property
     def log_floor(self) -> float | None:
-        """The lowest value of the log amplifiers, 0.1 or 1, if most markers start there."""
-        amplified = list(filter(could_be_log_amplified, self._profiles))
-        if 2 * len(amplified) < len(self._profiles) or self.events < MIN_EVENTS:
+        """The lowest value that the log amplifiers can give, if the markers have them.
+
+        An export has lost $PnE. Its markers are then fractions from 0.1 or 1 upwards that span decades, and they either
+        start near that floor or end within four decades.
+        """
+        if declared := [channel.log_floor for channel in self._channels if channel.log_floor]:
+            return float(f"{max(declared):.1g}")
+        fractional = [profile for profile in self._profiles if not profile.whole]
+        lowest = min((profile.low for profile in fractional), default=0)
+        if lowest < 0.09 or self.events < MIN_EVENTS:
             return None
-        lowest = min(profile.low for profile in amplified)
         floor = 1.0 if lowest > 0.9 else 0.1
-        starts_at_floor = lowest <= 2 and median(profile.p02 for profile in amplified) <= 10
-        piles_up = any(profile.p25 < 1.3 * floor for profile in amplified)
-        spans_decades = self.top > 50 * floor and (self.top > MAX_TRANSFORMED or piles_up)
-        return floor if starts_at_floor and spans_decades else None
+        piles_up_at_floor = any(profile.p25 < 1.3 * floor for profile in fractional)
+        spans_decades = self.top > DECADES * lowest and (self.top > MAX_TRANSFORMED or piles_up_at_floor)
+        starts_near_floor = lowest <= 2 and median(profile.p02 for profile in fractional) <= 10
+        ends_in_four_decades = max(self.brightest, self.scatter_top) <= MAX_FOUR_DECADES
+        return floor if spans_decades and (starts_near_floor or ends_in_four_decades) else None
+
+    def _has_bright_tail(self) -> bool:
+        return self.brightest > 20 * self.noise
+
+    def _scale_of_small_values(self) -> Scale:
+        """Values this small are transformed, unless the instrument's range is narrow or the tube is unstained."""
+        has_narrow_scatter = MAX_TRANSFORMED < self.scatter_top <= MAX_FOUR_DECADES
+        if has_narrow_scatter and self.lowest < 0 and (self.top < MIN_STAINED or self._has_bright_tail()):
+            return "linear"
+        if self.brightest > IMPOSSIBLE_IF_TRANSFORMED:
+            return "doubtful"
+        is_wide_noise = self.top > MIN_STAINED and self._negatives > self.top / 2
+        has_linear_dna = _top_of_kind(self._headers, "dna") > MAX_TRANSFORMED
+        return "unknown" if self.is_whole or is_wide_noise or has_linear_dna else "transformed"
+
+    def _scale_of_middling_values(self) -> Scale:
+        """Linear markers start near zero. A display scale lifts their dim events, or holds whole channel numbers."""
+        starts_near_zero = [p for p in self._profiles if p.p02 < self.top / DECADES and p.p25 < self.top / 6]
+        share_near_zero = len(starts_near_zero) / len(self._profiles)
+        if self.scatter_top > MAX_DISPLAY:  # The scatter is linear, but a program may transform the markers alone.
+            return "linear" if self.is_whole or share_near_zero >= 0.5 else "doubtful"
+        is_dim_and_flat = self.top <= MAX_DIM and not self._has_bright_tail()
+        if is_dim_and_flat or (self.events < MIN_EVENTS and not self.is_mass):
+            return "unknown"
+        if share_near_zero < 0.2 or (self.is_whole and self.lowest >= 0 and not self.is_mass):
+            return "display"
+        return "linear" if share_near_zero >= 0.5 else "doubtful"
 
     @cached_property
     def scale(self) -> Scale:
-        """A transform brings the top down to 16. A display scale brings it to 4,096, and lifts the dim events."""
-        is_noise_with_rare_positives = self.lowest < 0 and self.top < MAX_NOISE and self.brightest > MAX_TRANSFORMED
-        if self.top > MAX_DISPLAY or self.log_floor or is_noise_with_rare_positives:
+        if self.top > MAX_DISPLAY or self.log_floor:
             return "linear"
-        if self.top <= MAX_TRANSFORMED and self.events >= MIN_EVENTS:
-            return "doubtful" if self.brightest > IMPOSSIBLE_IF_TRANSFORMED else "transformed"
-        near_zero = fmean(p.p02 < self.top / 50 and p.p25 < self.top / 6 for p in self._profiles)
-        if self.scatter_top > MAX_DISPLAY and self.top > MAX_TRANSFORMED:  # A program may transform the markers alone.
-            return "linear" if self.is_whole or near_zero >= 0.5 else "doubtful"
-        is_too_few = self.events < MIN_EVENTS and not self.is_mass
-        if is_too_few or self.top <= MAX_TRANSFORMED or (self.top <= MAX_DIM and self.brightest <= 20 * self.noise):
-            return "unknown"
-        if near_zero < 0.2 or (self.is_whole and self.lowest >= 0 and not self.is_mass):
-            return "display"
-        return "linear" if near_zero >= 0.5 else "doubtful"
+        if self.top > MAX_TRANSFORMED:
+            return self._scale_of_middling_values()
+        return self._scale_of_small_values() if self.events >= MIN_EVENTS else "unknown"
 
     @property
     def instrument(self) -> Instrument | None:
@@ -138,22 +174,37 @@ class PooledMarkers:
             return None
         if self.is_mass or self.log_floor:
             return "mass" if self.is_mass else "log-amplified"
+        if self.lowest < 0 and self.noise < 1:
+            return "narrow-range"
         return "digital" if self.lowest < -1 and self.noise >= NARROW_NOISE else None
+
+    def _is_unmixed_spectral(self) -> bool:
+        """Unmixing spreads the negative events far wider than compensation does."""
+        is_wide = max(self.brightest, self.scatter_top) > MAX_CONVENTIONAL
+        others = (c.name for header in self._headers for c in header.channels if c.kind == "instrument")
+        return self._negatives > (300 if is_wide else 1000) or any(
+            AUTOFLUORESCENCE.fullmatch(name_key(n)) for n in others
+        )
 
     @cached_property
     def cofactor(self) -> float:
-        """The usual cofactor of the kind of instrument, or its noise where that is far from the usual."""
-        if self.is_mass or self.log_floor:
-            return MASS_COFACTOR if self.is_mass else self.log_floor or 1.0
+        """The usual cofactor for the kind of instrument, or its noise where that is far from the usual."""
+        if self.is_mass:
+            return MASS_COFACTOR
+        if self.log_floor:
+            return self.log_floor
         if 0 < self.noise < NARROW_NOISE:
             return _rounded(median(map(_noise, self._profiles)) or self.noise)
-        negatives = median(-profile.p02 for profile in self._bright_profiles)
-        is_wide = max(self.brightest, self.scatter_top) > MAX_CONVENTIONAL
-        others = (channel for header in self._headers for channel in header.channels if channel.kind == "instrument")
-        if negatives > (300 if is_wide else 1000) or any(AUTOFLUORESCENCE.fullmatch(name_key(c.name)) for c in others):
-            return _rounded(negatives) if negatives > SPECTRAL_COFACTOR else SPECTRAL_COFACTOR
+        if self._is_unmixed_spectral():
+            return _rounded(self._negatives) if self._negatives > SPECTRAL_COFACTOR else SPECTRAL_COFACTOR
         noise = min(self.noise, self.top / 1000)  # Without negatives, even the dimmest events may be bright ones.
-        return _rounded(noise) if negatives <= 0 and noise > 2 * FLOW_COFACTOR else FLOW_COFACTOR
+        return _rounded(noise) if self._negatives <= 0 and noise > 2 * FLOW_COFACTOR else FLOW_COFACTOR
+
+    def is_transformed_beside(self, cofactor: float, is_mass: bool) -> bool:
+        """Tell whether this sample is transformed, and is not just an unstained control among linear samples."""
+        if self.scale == "display":  # Autofluorescence lifts a control's events off zero too, but not far.
+            return self.is_whole or self.noise > 2 * cofactor
+        return self.scale == "transformed" and (is_mass or cofactor > NARROW_NOISE)
 
     def looks_transformed(self, profile: Profile) -> bool:
         """Tell whether one channel among these linear ones is too small to have come from their instrument."""

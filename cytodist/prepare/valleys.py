@@ -7,9 +7,9 @@ means the same in every sample if it lies between the same two populations.
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel
 
 from cytodist.numeric.arrays import Floats
+from cytodist.specs.prepare import Valley
 
 GRID = 256
 MAX_CANDIDATES = 32
@@ -17,27 +17,11 @@ MAX_CANDIDATES = 32
 SAME_SHARE = 0.1
 
 
-class Valley(BaseModel, frozen=True):
-    """A dip between two peaks. Positions are on the transformed scale."""
-
-    position: float
-    lower_peak: float
-    upper_peak: float
-    threshold: float
-    """The position in the file's units."""
-    share_below: float
-    depth: float
-    """How far the density falls from the smaller of the peaks around it, as a share of the events."""
-    is_alone: bool
-    """Whether the channel has no other valley in this sample."""
-    splits_negatives: bool
-    """Whether it lies among the events that scatter around zero, which a transform can pull into two peaks."""
-
-    def corresponds_to(self, other: "Valley") -> bool:
-        """Tell whether each lies between the other's peaks, or both are the only valley and cut off like shares."""
-        if self.lower_peak < other.position < self.upper_peak and other.lower_peak < self.position < other.upper_peak:
-            return True
-        return self.is_alone and other.is_alone and abs(self.share_below - other.share_below) <= SAME_SHARE
+def _correspond(one: Valley, other: Valley) -> bool:
+    """Tell whether each lies between the other's peaks, or both are lone valleys that cut off like shares."""
+    if one.lower_peak < other.position < one.upper_peak and other.lower_peak < one.position < other.upper_peak:
+        return True
+    return one.is_alone and other.is_alone and abs(one.share_below - other.share_below) <= SAME_SHARE
 
 
 def _dips(counts: Floats, below: Floats) -> tuple[list[int], Floats]:
@@ -98,7 +82,7 @@ def valleys_of(linear: Floats, scaled: Floats, weights: Floats, events: float) -
 
 def corresponding(valleys: Sequence[Valley], common: Valley | None) -> Valley | None:
     """Return the one of a sample's valleys that corresponds to the cohort's."""
-    return next((valley for valley in valleys if common and valley.corresponds_to(common)), None)
+    return next((valley for valley in valleys if common and _correspond(valley, common)), None)
 
 
 def common_valley(valleys: Sequence[Sequence[Valley]], groups: Sequence[str]) -> Valley | None:

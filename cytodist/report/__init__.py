@@ -1,21 +1,24 @@
 """A job's result as one HTML page that needs no network and runs no script."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cytodist.analysis.structure import dendrogram, ordination
-from cytodist.bundle import Bundle
+from cytodist.numeric.arrays import Floats
 from cytodist.report import figures, tables
 from cytodist.report.methods import methods
+from cytodist.results import AnalysisResult, AnyResult, DistancesResult
+from cytodist.results.analysis import Dendrogram, Ordination
 from cytodist.sample import Metadata
+from cytodist.specs.jobs import JobKind
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 """The page's content security policy."""
+MAX_SCATTER_PLOTS = 4
 
-TITLES = {
+TITLES: dict[JobKind, str] = {
     "distances": "Distances between samples",
     "diversity": "Diversity of samples",
     "explanation": "Why two samples differ",
@@ -31,26 +34,28 @@ pages.globals["policy"] = POLICY
 pages.filters["cell"] = tables.cell
 
 
-def render(kind: str, result: Bundle, metadata: Sequence[Metadata] = ()) -> str:
-    """Render a result, given each sample's metadata. An analysis's result may be given its `matrix` too."""
-    names, matrix = result["names"], result.get("matrix")
-    traits = figures.traits(metadata)
-    tree, axes = result.get("dendrogram"), result.get("ordination")
-    if matrix is not None and not tree and "against" not in result and len(names) > 1 and np.isfinite(matrix).all():
-        tree, axes = dendrogram(matrix, names, "average"), ordination(matrix, 2)
-    colourings: Sequence[figures.Trait | None] = traits[:4]
-    colourings = colourings or [None]
-    view: dict[str, Any] = {
-        "heat_map": None
-        if matrix is None
-        else figures.heat_map(matrix, names, result.get("against_names"), tree, traits),
-        "scatters": [figures.scatter(axes, names, trait) for trait in colourings] if axes else [],
-    }
+def _structure(result: AnyResult) -> tuple[Dendrogram | None, Ordination | None]:
+    """Return an analysis's own tree and coordinates, or work them out for a square matrix with no nulls."""
+    if isinstance(result, AnalysisResult):
+        return result.dendrogram, result.ordination
+    if not isinstance(result, DistancesResult) or result.against:
+        return None, None
+    if len(result.names) < 2 or not np.isfinite(result.matrix).all():
+        return None, None
+    return dendrogram(result.matrix, result.names, "average"), ordination(result.matrix, 2)
+
+
+def render(result: AnyResult, metadata: Sequence[Metadata] = (), analysed_matrix: Floats | None = None) -> str:
+    """Render a result, given each sample's metadata. An analysis shows its matrix too, if that is given."""
+    traits, (tree, coordinates) = figures.traits(metadata), _structure(result)
+    matrix, against = (result.matrix, result.against_names) if result.kind == "distances" else (analysed_matrix, None)
+    colourings: Sequence[figures.Trait | None] = traits[:MAX_SCATTER_PLOTS]
     return pages.get_template("report.html").render(
-        view,
-        title=TITLES[kind],
+        title=TITLES[result.kind],
         result=result,
         traits=traits,
-        tables=tables.of(kind, result),
-        methods=methods(kind, result),
+        heat_map=None if matrix is None else figures.heat_map(matrix, result.names, against, tree, traits),
+        scatters=[figures.scatter(coordinates, result.names, trait) for trait in colourings or [None] if coordinates],
+        tables=tables.tables_of(result),
+        methods=methods(result),
     )

@@ -4,13 +4,14 @@ import base64
 import io
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from cytodist.metadata import as_numbers, as_text
 from cytodist.numeric.arrays import Array, Floats
+from cytodist.results.analysis import Dendrogram, Ordination
 from cytodist.sample import Metadata
 
 SIDE, TREE_HEIGHT = 620, 90
@@ -73,7 +74,7 @@ def _png(shares: Array) -> str:
     return "data:image/png;base64," + base64.b64encode(data.getvalue()).decode()
 
 
-def _branches(tree: dict[str, Any]) -> str:
+def _branches(tree: Dendrogram) -> str:
     """Draw a linkage table as one SVG path, with its leaves along the bottom."""
     merges, n = np.array(tree["linkage"]), len(tree["order"])
     xs, ys = list((np.argsort(tree["order"]) + 0.5) * SIDE / n), [float(TREE_HEIGHT)] * n
@@ -85,36 +86,61 @@ def _branches(tree: dict[str, Any]) -> str:
     return "".join(path)
 
 
+class HeatMap(NamedTuple):
+    image: str
+    scale: str
+    """`image` and its colour `scale` are data URLs."""
+    top: float
+    """The largest distance."""
+    tree: str | None
+    """The dendrogram as an SVG path."""
+    tree_height: int
+    bars: list[tuple[str, list[str]]]
+    """For each metadata key, a colour for each sample."""
+    rows: list[str]
+    columns: list[str]
+    values: list[list[float]]
+    """The names and values are empty where they would be too many to show."""
+    side: int = SIDE
+
+
 def heat_map(
-    matrix: Floats, names: list[str], against: list[str] | None, tree: dict[str, Any] | None, shown: list[Trait]
-) -> dict[str, Any]:
+    matrix: Floats, names: list[str], against: list[str] | None, tree: Dendrogram | None, shown: list[Trait]
+) -> HeatMap:
     """Lay a matrix out in the order of its tree, if it has one."""
     rows = np.array(tree["order"]) if tree else np.arange(len(names))
     columns = np.arange(len(against)) if against else rows
     values = matrix[np.ix_(rows, columns)]
     top = float(values.max(where=np.isfinite(values), initial=0))
-    return {
-        "side": SIDE,
-        "image": _png(values / (top or 1)),
-        "scale": _png(np.linspace(0, 1, 128)[None]),
-        "top": top,
-        "tree": _branches(tree) if tree else None,
-        "tree_height": TREE_HEIGHT if tree else 0,
-        "bars": [] if against else [(trait.key, [trait.colours[k] for k in rows]) for trait in shown],
-        "rows": [names[k] for k in rows] if len(rows) <= MAX_LABELLED else [],
-        "columns": [(against or names)[k] for k in columns] if len(columns) <= MAX_LABELLED else [],
-        "values": values.tolist() if max(values.shape) <= 40 else [],
-    }
+    return HeatMap(
+        image=_png(values / (top or 1)),
+        scale=_png(np.linspace(0, 1, 128)[None]),
+        top=top,
+        tree=_branches(tree) if tree else None,
+        tree_height=TREE_HEIGHT if tree else 0,
+        bars=[] if against else [(trait.key, [trait.colours[k] for k in rows]) for trait in shown],
+        rows=[names[k] for k in rows] if len(rows) <= MAX_LABELLED else [],
+        columns=[(against or names)[k] for k in columns] if len(columns) <= MAX_LABELLED else [],
+        values=values.tolist() if max(values.shape) <= 40 else [],
+    )
 
 
-def scatter(axes: dict[str, Any], names: list[str], trait: Trait | None) -> dict[str, Any]:
-    """Place samples on the first two principal coordinates, at one scale, in a square of side 1."""
-    points = np.pad(np.array(axes["coordinates"]), ((0, 0), (0, 1)))[:, :2]
+class ScatterPlot(NamedTuple):
+    trait: Trait | None
+    points: list[tuple[float, float, str, str]]
+    """Each sample's x, y, colour and name."""
+    radius: float
+    variance: list[float]
+
+
+def scatter(ordination: Ordination, names: list[str], trait: Trait | None) -> ScatterPlot:
+    """Place samples on the first two principal coordinates, with both at one scale, in a square of side 1."""
+    points = np.pad(np.array(ordination["coordinates"]), ((0, 0), (0, 1)))[:, :2]
     points = (points - (points.min(axis=0) + points.max(axis=0)) / 2) / (np.ptp(points, axis=0).max() or 1) + 0.5
     colours = trait.colours if trait else [CATEGORIES[0]] * len(names)
-    return {
-        "trait": trait,
-        "points": list(zip(points[:, 0], 1 - points[:, 1], colours, names, strict=True)),
-        "radius": 6 if len(names) <= 40 else 4 if len(names) <= 200 else 2.5,
-        "variance": [*axes["variance_explained"], 0][:2],
-    }
+    return ScatterPlot(
+        trait=trait,
+        points=list(zip(points[:, 0], 1 - points[:, 1], colours, names, strict=True)),
+        radius=6 if len(names) <= 40 else 4 if len(names) <= 200 else 2.5,
+        variance=[*ordination["variance_explained"], 0.0][:2],
+    )

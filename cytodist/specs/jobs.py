@@ -5,20 +5,36 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from cytodist.specs.base import Name, Seed, Spec
-from cytodist.specs.measures import Measure
-from cytodist.specs.metrics import Metric
+from cytodist.specs.measures import MeasureSpec
+from cytodist.specs.metrics import MetricSpec
 from cytodist.specs.prepare import Prepare
-from cytodist.specs.summaries import Summary, SumOfSquares
+from cytodist.specs.summaries import SummarySpec, SumOfSquares
+from cytodist.text.json import JsonObject
 
+JobKind = Literal[
+    "distances", "diversity", "reference", "addition", "neighbors", "explanation", "evaluation", "analysis"
+]
 Ids = Annotated[list[Name], Field(min_length=1)]
+Linkage = Literal["average", "complete", "single"]
 Permutations = Annotated[int, Field(ge=0, le=99_999)]
 Depth = Annotated[int, Field(ge=1, le=10**8)] | Literal["smallest"] | None
 
 
 class JobSpec(Spec):
-    KIND: ClassVar[str]
-    """The name of the module in `cytodist.pipeline` that runs it."""
-    callback_url: str | None = Field(None, max_length=2048, description="Told by a signed webhook when the job ends")
+    KIND: ClassVar[JobKind]
+    callback_url: str | None = Field(
+        None, max_length=2048, description="Where to send a signed webhook when the job ends"
+    )
+
+    @property
+    def uses_frozen_recipe(self) -> bool:
+        """Whether a reference or another job supplies prepare, summary and metric."""
+        return False
+
+    def as_json(self) -> JsonObject:
+        """Return the fields that decide the result, in a form that can be sent again."""
+        recipe = {"prepare", "summary", "metric"} if self.uses_frozen_recipe else set()
+        return self.model_dump(mode="json", exclude={"callback_url"} | recipe)
 
 
 class OnSamples(JobSpec):
@@ -27,17 +43,25 @@ class OnSamples(JobSpec):
 
 class Summarised(OnSamples):
     prepare: Prepare = Prepare()
-    summary: Summary = SumOfSquares()
+    summary: SummarySpec = SumOfSquares()
 
 
 class Compared(Summarised):
-    metric: Metric | None = Field(None, description="By default EMD, or L2 where EMD does not apply")
+    metric: MetricSpec | None = Field(None, description="By default EMD, or L2 where EMD does not apply")
 
 
-class MaybeFrozen(Compared):
+class ComparedByAnyRecipe(Compared):
+    """A comparison by the request's own recipe, or by that of a reference."""
+
     reference: Name | None = Field(None, description="Use this reference's recipe, bins and metric")
-    depth: Depth = Field(None, description="Draw this many events from each sample first, so that all are as noisy")
+    depth: Depth = Field(
+        None, description="Draw this many events from each sample first, so that all are equally noisy"
+    )
     seed: Seed = Field(0, description="For the depth, the split halves and the permutations")
+
+    @property
+    def uses_frozen_recipe(self) -> bool:
+        return self.reference is not None
 
     @property
     def has_own_recipe(self) -> bool:
@@ -51,13 +75,13 @@ class MaybeFrozen(Compared):
         return self
 
 
-class DistancesSpec(MaybeFrozen):
+class DistancesSpec(ComparedByAnyRecipe):
     """The distance between each two samples, or from each of `samples` to each of `against`."""
 
     KIND = "distances"
     against: Ids | None = None
     noise_floor: bool | None = Field(
-        None, description="Measure each sample against itself, by halves. By default that is done for binned summaries."
+        None, description="Compare two random halves of each sample. By default that is done for binned summaries."
     )
 
 
@@ -65,7 +89,7 @@ class DiversitySpec(Summarised):
     """How diverse each sample is."""
 
     KIND = "diversity"
-    measures: list[Measure] | None = Field(None, min_length=1, max_length=64)
+    measures: list[MeasureSpec] | None = Field(None, min_length=1, max_length=64)
     depth: Depth = Field(
         None, description="Draw this many events from each sample first, since entropy grows with the count"
     )
@@ -111,7 +135,7 @@ class NeighborsSpec(OnSamples):
     predict: Name | None = Field(None, description="A metadata key of the members")
 
 
-class ExplanationSpec(MaybeFrozen):
+class ExplanationSpec(ComparedByAnyRecipe):
     """Why two samples differ. Moves go from the first to the second."""
 
     KIND = "explanation"
@@ -119,6 +143,10 @@ class ExplanationSpec(MaybeFrozen):
     job: Name | None = Field(None, description="Explain this pair of a distances job, with that job's recipe and bins")
     moves: int = Field(10, ge=0, le=1000)
     permutations: Permutations = 99
+
+    @property
+    def uses_frozen_recipe(self) -> bool:
+        return self.job is not None or self.reference is not None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -131,10 +159,10 @@ class Candidate(Spec):
     """A summary with either a metric or a diversity measure."""
 
     name: Name | None = None
-    summary: Summary = SumOfSquares()
-    metric: Metric | None = None
-    measure: Measure | None = None
-    data: Literal["prepared", "raw"] = Field("prepared", description="raw leaves prepare.thresholds out")
+    summary: SummarySpec = SumOfSquares()
+    metric: MetricSpec | None = None
+    measure: MeasureSpec | None = None
+    data: Literal["prepared", "raw"] = Field("prepared", description="With raw, prepare.thresholds is not applied")
 
     @model_validator(mode="after")
     def _one_question(self) -> Self:
@@ -166,7 +194,20 @@ class AnalysisSpec(JobSpec):
     subject: Name | None = Field(None, description="The metadata key of the donor, if donors have several samples")
     strata: Name | None = Field(None, description="Swap labels only among samples that agree in this metadata key")
     outcome: Name | None = None
-    linkage: Literal["average", "complete", "single"] = "average"
+    linkage: Linkage = "average"
     axes: int = Field(3, ge=1, le=50)
     permutations: Permutations = 999
     seed: Seed = 0
+
+
+AnyJobSpec = (
+    DistancesSpec
+    | DiversitySpec
+    | ReferenceSpec
+    | RebuildSpec
+    | AdditionSpec
+    | NeighborsSpec
+    | ExplanationSpec
+    | EvaluationSpec
+    | AnalysisSpec
+)

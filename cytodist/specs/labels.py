@@ -1,17 +1,16 @@
-"""Short names for summaries, metrics and measures."""
+"""Short names for summaries, metrics and diversity measures."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from pydantic import BaseModel
+from cytodist.specs.base import Spec
 
-SHOWN = ("bins", "divisions", "count", "p", "ground_p", "q", "gamma")
+SHOWN_SETTINGS = ("bins", "divisions", "count", "p", "ground_p", "q", "gamma")
 
 
-def label(spec: BaseModel | Mapping[str, Any]) -> str:
-    """Name a spec by its type and the settings that tell it from its kin, as in `mean_distance(p=2)`."""
+def label(spec: Spec | Mapping[str, object]) -> str:
+    """Name a spec by its type and its main settings, as in `mean_distance(p=2)`. It may be a model or its JSON."""
     fields = dict(spec)
-    settings = [f"{name}={str(fields[name]).removesuffix('.0')}" for name in SHOWN if name in fields]
+    settings = [f"{name}={str(fields[name]).removesuffix('.0')}" for name in SHOWN_SETTINGS if name in fields]
     if fields.get("scope") == "per_sample":
         settings.append("per_sample")
     elif fields.get("center", "mean") != "mean":

@@ -1,4 +1,4 @@
-"""The diversity measures. Each is computed by the module of `cytodist.measures` that has its type's name."""
+"""The diversity measures."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -7,12 +7,13 @@ from pydantic import Field
 from cytodist.specs.base import Form, Order, Spec
 
 
-class MeasureSpec(Spec):
+class BaseMeasure(Spec):
     FORMS: ClassVar[tuple[Form, ...]]
+    """The summaries that the measure applies to."""
 
 
-class Nominal(MeasureSpec):
-    """Counts kinds of cell, however near or far they are."""
+class Nominal(BaseMeasure):
+    """A measure that counts kinds of cell, however alike or different they are."""
 
     FORMS = ("shared_bins", "own_bins", "density")
 
@@ -36,8 +37,8 @@ class Hill(Nominal):
     q: float = Field(1, ge=0, le=1000)
 
 
-class Interval(MeasureSpec):
-    """Averages the distance between two events, over all ordered pairs."""
+class Interval(BaseMeasure):
+    """A measure of the distances between a sample's events, over all ordered pairs."""
 
     FORMS = ("shared_bins", "own_bins", "events")
 
@@ -58,6 +59,6 @@ class MeanSquaredDistance(Interval):
     type: Literal["mean_squared_distance"] = "mean_squared_distance"
 
 
-Measure = Annotated[
+MeasureSpec = Annotated[
     Shannon | Simpson | Hill | MeanDistance | MedianDistance | MeanSquaredDistance, Field(discriminator="type")
 ]

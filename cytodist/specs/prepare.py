@@ -1,5 +1,6 @@
 """How events are prepared before they are summarised."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +9,7 @@ from cytodist.limits import MAX_GATE_DEPTH
 from cytodist.specs.base import Name, Spec
 
 Auto = Literal["auto"]
-Scale = Annotated[float, Field(ge=1e-100, le=1e100)]
+Positive = Annotated[float, Field(ge=1e-100, le=1e100)]
 Value = Annotated[float, Field(ge=-1e150, le=1e150)]
 
 
@@ -16,7 +17,7 @@ class Arcsinh(Spec):
     """arcsinh(x / cofactor)."""
 
     type: Literal["arcsinh"] = "arcsinh"
-    cofactor: Scale | Auto = "auto"
+    cofactor: Positive | Auto = "auto"
 
 
 class Logicle(Spec):
@@ -39,7 +40,7 @@ class Log(Spec):
     """log10(x), with values below `floor` raised to it."""
 
     type: Literal["log"] = "log"
-    floor: Scale = 1
+    floor: Positive = 1
 
 
 Function = Annotated[Arcsinh | Logicle | Log, Field(discriminator="type")]
@@ -123,9 +124,20 @@ Gate = Annotated[Range | Polygon | Label | Population | Combination | Not, Field
 Levels = dict[Name, float | Auto] | Auto
 
 
+def _parts(gate: Gate | None) -> list[Gate]:
+    return gate.gates if isinstance(gate, Combination) else [gate.gate] if isinstance(gate, Not) else []
+
+
 def _depth(gate: Gate | None) -> int:
-    parts = gate.gates if isinstance(gate, Combination) else [gate.gate] if isinstance(gate, Not) else []
-    return 1 + max(map(_depth, parts), default=0)
+    return 1 + max(map(_depth, _parts(gate)), default=0)
+
+
+def simple_gates(gate: Gate | None) -> Iterator[Range | Polygon | Label | Population]:
+    """Yield the parts of a gate that are not themselves made of others."""
+    if isinstance(gate, Range | Polygon | Label | Population):
+        yield gate
+    for part in _parts(gate):
+        yield from simple_gates(part)
 
 
 class GroupedThresholds(Spec):
@@ -136,18 +148,33 @@ class GroupedThresholds(Spec):
     default: Levels = {}
 
 
+class Valley(Spec):
+    """A dip between two peaks of a channel's density. Positions are on the transformed scale."""
+
+    position: float
+    lower_peak: float
+    upper_peak: float
+    threshold: float = Field(description="The position in the file's units")
+    share_below: float
+    depth: float = Field(description="How far the density falls from the smaller peak, as a share of the events")
+    is_alone: bool = Field(description="Whether the channel has no other valley in this sample")
+    splits_negatives: bool = Field(
+        description="Whether it lies among the events around zero, which a transform can pull into two peaks"
+    )
+
+
 class Standardizing(Spec):
     """What is taken off each transformed channel, and what it is then divided by."""
 
     mean: dict[Name, Value]
-    spread: dict[Name, Scale]
+    spread: dict[Name, Positive]
 
 
 class Prepare(Spec):
-    """Steps run in this order: compensate, gate, then either threshold, or transform and standardise."""
+    """In order: drop impossible events, compensate, gate, and then either threshold, or transform and standardise."""
 
     channels: list[Name] | None = Field(
-        None, min_length=1, max_length=1024, description="Names or markers. In one, * stands for any text."
+        None, min_length=1, max_length=1024, description="Names or markers, in which * stands for any text"
     )
     aliases: dict[Name, Name] = {}
     panel: PanelTable | None = Field(None, exclude_if=lambda panel: panel is None)
@@ -165,7 +192,23 @@ class Prepare(Spec):
     gate: Gate | None = None
     transform: Transform | Auto | dict[Name, Transform | Auto] = "auto"
     thresholds: Levels | GroupedThresholds | None = None
+    valleys: dict[Name, Valley] = Field(
+        {},
+        description="For each channel, the valley in which automatic thresholds must lie. A reference fills this in.",
+        exclude_if=lambda valleys: not valleys,
+    )
     standardize: bool | Standardizing = False
+
+    @property
+    def gate_files(self) -> set[str]:
+        """The gate files that the gate takes populations from."""
+        return {gate.file for gate in simple_gates(self.gate) if isinstance(gate, Population)}
+
+    def transform_of(self, channel: str) -> Transform:
+        """Return the transform of one of `channels`, in a spec that has been resolved."""
+        transform = self.transform[channel] if isinstance(self.transform, dict) else self.transform
+        assert transform != "auto"
+        return transform
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

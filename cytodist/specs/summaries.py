@@ -1,4 +1,4 @@
-"""The summaries. Each is computed by the module of `cytodist.summaries` that has its type's name."""
+"""The ways to summarise a sample's events."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -6,15 +6,14 @@ from pydantic import Field
 
 from cytodist.limits import MAX_BINS, MAX_KERNEL_EVENTS
 from cytodist.specs.base import Form, Name, Seed, Spec
-from cytodist.specs.prepare import Scale
+from cytodist.specs.prepare import Positive
 
 Bins = Annotated[int, Field(ge=1, le=MAX_BINS)]
 
 
-class SummarySpec(Spec):
+class BaseSummary(Spec):
     FORM: ClassVar[Form]
-    FIT_SECONDS: ClassVar[float] = 0
-    """A rough time to fit on one value, for planning. 0 means that nothing is fitted."""
+    NEEDS_FITTING: ClassVar[bool] = False
 
     @property
     def form(self) -> Form:
@@ -26,8 +25,8 @@ class SummarySpec(Spec):
 
     @property
     def is_fitted(self) -> bool:
-        """Whether the summary of one sample depends on the whole cohort."""
-        return self.FIT_SECONDS > 0 and self.form != "own_bins"
+        """Whether a model, such as a set of bins, is first fitted on the whole cohort."""
+        return self.NEEDS_FITTING and self.form != "own_bins"
 
     @property
     def has_own_centres(self) -> bool:
@@ -35,11 +34,11 @@ class SummarySpec(Spec):
         return False
 
     def size(self, events: int, channels: int) -> int:
-        """Return the most points or numbers in the summary of one sample."""
+        """Return how many points or numbers the summary of one sample can have."""
         return events
 
 
-class FirstMoment(SummarySpec):
+class FirstMoment(BaseSummary):
     """Each channel's mean. `join` names a metadata key whose equal values mark tubes of one specimen."""
 
     FORM = "vector"
@@ -50,7 +49,7 @@ class FirstMoment(SummarySpec):
         return channels
 
 
-class SecondMoment(SummarySpec):
+class SecondMoment(BaseSummary):
     """The mean of x x', as a whole matrix."""
 
     FORM = "vector"
@@ -60,7 +59,7 @@ class SecondMoment(SummarySpec):
         return channels**2
 
 
-class Boolean(SummarySpec):
+class Boolean(BaseSummary):
     """The share of events with each pattern of 0s and 1s."""
 
     FORM = "shared_bins"
@@ -70,10 +69,10 @@ class Boolean(SummarySpec):
         return min(events, 1 << channels)
 
 
-class Binning(SummarySpec):
+class Binning(BaseSummary):
     """The share of events in each bin."""
 
-    FIT_SECONDS = 8e-9
+    NEEDS_FITTING = True
     scope: Literal["shared", "per_sample"] = "shared"
     weighting: Literal["equal", "pooled"] = "equal"
     center: Literal["sample", "mean", "median"] = Field(
@@ -116,19 +115,18 @@ class SumOfSquares(CountedBins):
 class ProbabilityBins(CountedBins):
     """Split every bin at the median of its channel of largest variance, level by level."""
 
-    FIT_SECONDS = 3e-8
     type: Literal["probability_bins"] = "probability_bins"
 
 
 class KMeans(CountedBins):
     """Lloyd's k-means, started from the sum-of-squares bins."""
 
-    FIT_SECONDS = 1e-6
     type: Literal["kmeans"] = "kmeans"
 
 
 class Supervised(Binning):
-    FIT_SECONDS = 1e-7
+    """Bins that are fitted to predict metadata keys of the samples."""
+
     scope: Literal["shared"] = "shared"
     outcomes: list[Name] = Field(min_length=1, max_length=32)
     complexity: float = Field(0.01, ge=0.001, le=1, description="The share of the outcome that a split must explain")
@@ -146,15 +144,16 @@ class Tree(Supervised):
 class BumpedTree(Supervised):
     """The best of many trees, each fitted on a bootstrap draw with random channel costs."""
 
-    FIT_SECONDS = 1e-6
     type: Literal["bumped_tree"] = "bumped_tree"
     trees: int = Field(20, ge=1, le=1000)
     count: int = Field(20_000, ge=10, le=1_000_000, description="The most events that one tree is fitted on")
     select: Literal["error", "neighbors"] = "error"
 
 
-class Drawn(SummarySpec):
-    FIT_SECONDS = 2e-9
+class Drawn(BaseSummary):
+    """A summary of a seeded draw of events."""
+
+    NEEDS_FITTING = True
     count: int = Field(2000, ge=1, le=MAX_KERNEL_EVENTS, description="Events drawn from each sample")
     seed: Seed = 0
 
@@ -167,7 +166,7 @@ class Density(Drawn):
 
     FORM = "density"
     type: Literal["density"] = "density"
-    bandwidth: Literal["auto"] | Scale | list[Scale] = "auto"
+    bandwidth: Literal["auto"] | Positive | list[Positive] = "auto"
     draws: int = Field(1024, ge=16, le=100_000, description="Points sampled from each density for an integral")
 
 
@@ -179,14 +178,14 @@ class Cdf(Drawn):
     nodes: int = Field(4096, ge=16, le=2**17, description="Quasi-Monte Carlo nodes, rounded up to a power of two")
 
 
-class Marginals(SummarySpec):
+class Marginals(BaseSummary):
     """Each channel's own distribution."""
 
     FORM = "marginals"
     type: Literal["marginals"] = "marginals"
 
 
-class Events(SummarySpec):
+class PureEvents(BaseSummary):
     """The events themselves."""
 
     FORM = "events"
@@ -199,8 +198,8 @@ class Events(SummarySpec):
         return events if self.count == "all" else min(events, self.count)
 
 
-Summary = Annotated[
-    FirstMoment | SecondMoment | Boolean | EqualBins | SumOfSquares | ProbabilityBins | KMeans | Tree | BumpedTree
-    | Density | Cdf | Marginals | Events,
+BinningSpec = EqualBins | SumOfSquares | ProbabilityBins | KMeans | Tree | BumpedTree
+SummarySpec = Annotated[
+    FirstMoment | SecondMoment | Boolean | BinningSpec | Density | Cdf | Marginals | PureEvents,
     Field(discriminator="type"),
-]  # fmt: skip
+]

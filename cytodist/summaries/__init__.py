@@ -1,37 +1,48 @@
-"""A sample to what is compared.
+"""Turn a sample's prepared events into the summary that metrics compare. `types` describes the summaries."""
 
-Each type of summary has a module of its name. A binning's module has `partition` and `assign`
-(see `binning`). Any other has `summarise` and, if it depends on the cohort, `fit`.
+from typing import assert_never
 
-A summary is a bundle whose arrays depend on its form:
-
-    vector                            values
-    shared_bins                       bins (sorted), weights, and points unless they are the model's centres
-    own_bins, events, density, cdf    points, weights
-    marginals                         values, reach (each channel's sorted values and cumulative weights)
-"""
-
-from importlib import import_module
-from types import ModuleType
-
-from cytodist.bundle import Bundle
-from cytodist.numeric.weighted_events import WeightedEvents
-from cytodist.specs.summaries import Binning, Summary
-from cytodist.summaries import binning
+from cytodist.numeric.weighted_events import WeightedEvents, draw
+from cytodist.specs import summaries as specs
+from cytodist.summaries import binning, cdf, density, unfitted
 from cytodist.summaries.pool import PooledEvents
+from cytodist.summaries.types import BinModel, BoundingBox, Model, Summary, expect
 
 
-def _module(spec: Summary) -> ModuleType:
-    return binning if isinstance(spec, Binning) else import_module(f"{__name__}.{spec.type}")
+def fit(spec: specs.SummarySpec, pool: PooledEvents) -> Model:
+    """Fit what the summaries of a cohort share, such as their bins."""
+    if not spec.is_fitted:
+        return None
+    match spec:
+        case specs.Density():
+            return density.fit_bandwidths(spec, pool)
+        case specs.Cdf():
+            return cdf.fit_box(pool)
+        case _:
+            assert isinstance(spec, specs.Binning)
+            return binning.fit_bins(spec, pool)
 
 
-def fit(spec: Summary, pool: PooledEvents) -> Bundle:
-    """Fit what the cohort's summaries share, such as bins."""
-    model: Bundle = _module(spec).fit(spec, pool)
-    return model
-
-
-def summarise(spec: Summary, model: Bundle, cloud: WeightedEvents) -> Bundle:
-    """Summarise one sample. Weights in a summary add up to 1."""
-    summary: Bundle = _module(spec).summarise(spec, model, cloud)
-    return summary
+def summarise(spec: specs.SummarySpec, model: Model, events: WeightedEvents) -> Summary:
+    """Summarise one sample, with the model that `fit` returned for the same spec."""
+    match spec:
+        case specs.Binning(scope="shared"):
+            return binning.histogram(expect(model, BinModel), events)
+        case specs.Binning():
+            return binning.own_bins(spec, events)
+        case specs.FirstMoment():
+            return unfitted.first_moment(events)
+        case specs.SecondMoment():
+            return unfitted.second_moment(events)
+        case specs.Boolean():
+            return unfitted.boolean_histogram(events)
+        case specs.Marginals():
+            return unfitted.sorted_channels(events)
+        case specs.PureEvents():
+            return unfitted.chosen_events(spec, events)
+        case specs.Density():
+            return unfitted.distinct_events(draw(events, spec.count, spec.seed))
+        case specs.Cdf():
+            return cdf.in_unit_cube(spec, expect(model, BoundingBox), events)
+        case _:
+            assert_never(spec)

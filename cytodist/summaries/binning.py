@@ -1,108 +1,109 @@
-"""What all binnings share: bin centres, the two scopes, and counting events.
+"""What all binnings share: fitting bins on pooled events, and counting a sample's events into them."""
 
-A binning's own module has two functions:
-
-    partition(spec, pool) -> (rule, each pooled event's bin)    every bin holds an event
-    assign(model, points) -> each point's bin                   the model is the rule plus `centres`
-
-`partition` may reorder the pool's points and weights together.
-"""
-
-from importlib import import_module
-from typing import Any
+from typing import assert_never
 
 import numpy as np
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import at, kernel
 from cytodist.numeric.statistics import group_medians, group_moments
 from cytodist.numeric.weighted_events import WeightedEvents
-from cytodist.specs.summaries import Binning
+from cytodist.specs import summaries as specs
+from cytodist.summaries import bumped_tree, cut_trees, equal_bins, kmeans, tree
+from cytodist.summaries.cut_trees import CutTree
 from cytodist.summaries.own_centres import own_centres, regions_of
-from cytodist.summaries.pool import PooledEvents, alone
+from cytodist.summaries.pool import PooledEvents, pool_of_one
+from cytodist.summaries.types import BinModel, BinRule, Grid, Histogram, NearestMean, PointSet
 
-REACH = 6
+RADIUS_DEVIATIONS = 6
 """An event is outside its bin if one channel is this many standard deviations from the centre."""
 
 
-def _method(spec: Any) -> Any:
-    return import_module(f"{__package__}.{spec.type}")
+def _partition(spec: specs.BinningSpec, pool: PooledEvents) -> tuple[BinRule, Ints]:
+    """Return a rule under which no bin is empty, and each pooled event's bin. This may reorder the pool's events."""
+    match spec:
+        case specs.SumOfSquares():
+            return cut_trees.grow(pool.events.points, pool.events.weights, spec.bins, by_level=False)
+        case specs.ProbabilityBins():
+            return cut_trees.grow(pool.events.points, pool.events.weights, spec.bins, by_level=True)
+        case specs.EqualBins():
+            return equal_bins.partition(spec, pool)
+        case specs.KMeans():
+            return kmeans.partition(spec, pool)
+        case specs.Tree():
+            return tree.partition(spec, pool)
+        case specs.BumpedTree():
+            return bumped_tree.partition(spec, pool)
+        case _:
+            assert_never(spec)
 
 
-def fit(spec: Binning, pool: PooledEvents) -> Bundle:
-    """Fit bins, and note how far each one's events reach."""
-    rule, bins = _method(spec).partition(spec, pool)
-    points, weights, _ = pool.cloud
-    mass, centres, variances = group_moments(points, weights, bins, int(bins.max()) + 1)
-    mass /= mass.sum()
-    overall = mass @ (variances + (centres - mass @ centres) ** 2)
-    reach = REACH * np.sqrt(np.maximum(variances, np.maximum(mass @ variances, overall / 100)))
+def _assign(model: BinModel, points: Floats) -> Ints:
+    """Return each point's bin."""
+    match model.rule:
+        case CutTree():
+            return cut_trees.assign(model.rule, points)
+        case Grid():
+            return equal_bins.assign(model.rule, model.centres, points)
+        case NearestMean():
+            return kmeans.nearest(points, model.rule.means)
+        case _:
+            assert_never(model.rule)
+
+
+def fit_bins(spec: specs.BinningSpec, pool: PooledEvents) -> BinModel:
+    """Fit the bins, and measure their centres and sizes."""
+    rule, bins = _partition(spec, pool)
+    points, weights, _ = pool.events
+    shares, centres, variances = group_moments(points, weights, bins, int(bins.max()) + 1)
+    shares /= shares.sum()
+    # A tight bin is given at least the average bin's spread, and a tenth of the whole cohort's.
+    overall = shares @ (variances + (centres - shares @ centres) ** 2)
+    radii = RADIUS_DEVIATIONS * np.sqrt(np.maximum(variances, np.maximum(shares @ variances, overall / 100)))
     if spec.center == "median":
-        centres = group_medians(points, weights, bins, len(mass))
-    model = {**rule, "centres": centres, "reach": reach, "mass": mass}
-    return model | {"regions": regions_of(centres, mass)} if spec.has_own_centres else model
+        centres = group_medians(points, weights, bins, len(shares))
+    return BinModel(rule, centres, radii, shares, regions_of(centres, shares) if spec.has_own_centres else None)
 
 
 @kernel
-def _count(points: Floats, weights: Floats, bins: Ints, centres: Floats, reach: Floats) -> tuple[Floats, Floats]:
-    """Return the weight in each bin, and the weight outside its bin: by channel, then in any."""
+def _count(points: Floats, weights: Floats, bins: Ints, centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
+    """Return the weight in each bin, and the weight that is outside its bin: in each channel, and last in any."""
     d = points.shape[1]
-    mass, outside = np.zeros(len(centres)), np.zeros(d + 1)
+    masses, outside = np.zeros(len(centres)), np.zeros(d + 1)
     for i in range(len(points)):
-        b, far = at(bins[i]), False
-        mass[b] += weights[i]
+        b, is_far = at(bins[i]), False
+        masses[b] += weights[i]
         for c in range(d):
-            far |= abs(points[i, c] - centres[b, c]) > reach[b, c]
-        if far:
+            is_far |= abs(points[i, c] - centres[b, c]) > radii[b, c]
+        if is_far:
             outside[d] += weights[i]
             for c in range(d):
-                outside[c] += weights[i] * (abs(points[i, c] - centres[b, c]) > reach[b, c])
-    return mass, outside
+                outside[c] += weights[i] if abs(points[i, c] - centres[b, c]) > radii[b, c] else 0.0
+    return masses, outside
 
 
-def summarise(spec: Binning, model: Bundle, cloud: WeightedEvents) -> Bundle:
-    """Count every event into the shared bins, or into bins fitted on the sample itself."""
-    if spec.scope == "per_sample":
-        pool = alone(cloud, getattr(spec, "bins", 0), spec.seed)
-        model = fit(spec, pool)
-        if len(pool.owners) == len(cloud.weights):
-            return {"points": model["centres"], "weights": model["mass"]}
-    bins = _method(spec).assign(model, cloud.points)
-    mass, outside = _count(cloud.points, cloud.weights, bins, model["centres"], model["reach"])
-    filled, total = np.flatnonzero(mass), mass.sum()
-    if spec.scope == "per_sample":
-        return {"points": model["centres"][filled], "weights": mass[filled] / total}
-    summary = {"bins": filled, "weights": mass[filled] / total, "outside": outside / total}
-    if spec.has_own_centres:
-        summary["points"] = own_centres(cloud, bins, mass, model["centres"], model["regions"])
-    return summary
+def histogram(model: BinModel, events: WeightedEvents) -> Histogram:
+    """Count every event of a sample into fitted bins."""
+    bins = _assign(model, events.points)
+    masses, outside = _count(events.points, events.weights, bins, model.centres, model.radii)
+    filled, total = np.flatnonzero(masses), masses.sum()
+    points = None if model.regions is None else own_centres(events, bins, masses, model.centres, model.regions)
+    return Histogram(filled, masses[filled] / total, points, outside / total)
 
 
-def uncut_channels(model: Bundle) -> Ints:
+def own_bins(spec: specs.BinningSpec, events: WeightedEvents) -> PointSet:
+    """Fit bins on one sample alone, and return their centres and shares."""
+    pool = pool_of_one(events, spec, spec.seed)
+    model = fit_bins(spec, pool)
+    if len(pool.owners) == len(events.weights):  # The bins were fitted on all the events, and not on a draw.
+        return PointSet(model.centres, model.shares)
+    counted = histogram(model, events)
+    return PointSet(model.centres[counted.bins], counted.weights)
+
+
+def uncut_channels(model: BinModel) -> list[int]:
     """Return the channels in which an event can take any value without changing its bin."""
-    channels = np.arange(model["centres"].shape[1])
-    if "cut" not in model:  # A grid or k-means divides every channel.
-        return channels[:0]
-    return np.setdiff1d(channels, model["channel"][np.isfinite(model["cut"])])
-
-
-def points_of(model: Bundle, summary: Bundle) -> Floats:
-    """Return where a summary's weights sit."""
-    points: Floats = summary["points"] if "points" in summary else model["centres"][summary["bins"]]
-    return points
-
-
-def nearest(points: Floats, centres: Floats) -> Ints:
-    """Return the index of each point's nearest centre."""
-    middle = centres.mean(axis=0)
-    unit = np.abs(centres - middle).max() or 1.0
-    centres = (centres - middle) / unit
-    lifted = np.vstack([centres.T, -0.5 * (centres**2).sum(axis=1)])
-    found, step = np.empty(len(points), np.int32), max(16, 2**16 // len(centres))
-    block = np.ones((step, points.shape[1] + 1))
-    for start in range(0, len(points), step):
-        rows = block[: len(points) - start]
-        np.divide(points[start : start + step] - middle, unit, out=rows[:, :-1])
-        found[start : start + step] = (rows @ lifted).argmax(axis=1)
-    return found
+    if not isinstance(model.rule, CutTree):  # A grid or k-means divides every channel.
+        return []
+    cut = set(model.rule.channel[np.isfinite(model.rule.cut)].tolist())
+    return [channel for channel in range(model.centres.shape[1]) if channel not in cut]

@@ -2,25 +2,22 @@
 
 import numpy as np
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Ints, sums_by
 from cytodist.numeric.minkowski import ground_distances
 from cytodist.numeric.statistics import group_moments
 from cytodist.specs.summaries import BumpedTree
+from cytodist.summaries.cut_trees import CutTree, assign
 from cytodist.summaries.pool import PooledEvents
-from cytodist.summaries.splits import assign
-from cytodist.summaries.tree import regression_tree, unsuited
+from cytodist.summaries.tree import regression_tree, unsuitable_outcome
 from cytodist.transport.shared import solve_pairs
-
-__all__ = ["assign", "partition"]
 
 
 def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
     """Judge a tree on all the pooled events: by its own predictions, or by those of each sample's neighbour."""
-    points, weights, _ = pool.cloud
+    points, weights, _ = pool.events
     samples, count = len(pool.outcomes), int(bins.max()) + 1
     table = sums_by(pool.owners * count + bins, weights, samples * count).reshape(samples, count)
-    if spec.select == "error":  # What the bins' means leave of a sum of squares that is the same for every tree.
+    if spec.select == "error":  # The total sum of squares is the same for every tree, so it is left out.
         return -float(((table.T @ pool.outcomes) ** 2 / table.sum(axis=0)[:, None]).sum())
     centres = group_moments(points, weights, bins, count)[1]
     firsts, seconds = np.triu_indices(samples, 1)
@@ -31,24 +28,24 @@ def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
     return float(((pool.outcomes - pool.outcomes[distances.argmin(axis=1)]) ** 2).sum())
 
 
-def partition(spec: BumpedTree, pool: PooledEvents) -> tuple[Bundle, Ints]:
-    points, weights, keys = pool.cloud
+def partition(spec: BumpedTree, pool: PooledEvents) -> tuple[CutTree, Ints]:
+    points, weights, keys = pool.events
     # Equal events of one sample are merged, so that the draws depend on neither row order nor sample size.
     _, order, where = np.unique(keys + pool.owners.astype(np.uint64), return_index=True, return_inverse=True)
     masses, d, rng = sums_by(where, weights), points.shape[1], np.random.default_rng(spec.seed)
-    best: tuple[float, Bundle, Ints] | None = None
+    best: tuple[float, CutTree, Ints] | None = None
     for attempt in range(spec.trees):
         rows, drawn = order, masses
-        if attempt or len(order) > spec.count:  # The plain tree competes too.
+        if attempt or len(order) > spec.count:  # The first attempt is the plain tree, on all events if they are few.
             picks = np.sort(rng.random(min(spec.count, max(len(order), 1000)))) * masses.sum()
-            places, counts = np.unique(np.searchsorted(np.cumsum(masses)[:-1], picks), return_counts=True)
-            rows, drawn = order[places], counts.astype(np.float64)
+            picked, counts = np.unique(np.searchsorted(np.cumsum(masses)[:-1], picks), return_counts=True)
+            rows, drawn = order[picked], counts.astype(np.float64)
         costs = np.exp(rng.standard_normal(d) * (0.5 if attempt else 0))
         rule = regression_tree(points[rows], drawn, pool.outcomes[pool.owners[rows]], costs, spec.complexity)
-        if len(rule["cut"]) > 1:
+        if len(rule.cut) > 1:
             bins = assign(rule, points)
             error = _error(spec, pool, bins)
             best = (error, rule, bins) if best is None or error < best[0] else best
     if best is None:
-        raise unsuited(spec)
+        raise unsuitable_outcome(spec)
     return best[1:]

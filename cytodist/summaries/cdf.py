@@ -2,46 +2,46 @@
 
 import numpy as np
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Floats
 from cytodist.numeric.jit import vector_kernel
 from cytodist.numeric.weighted_events import WeightedEvents, draw
 from cytodist.specs.summaries import Cdf
-from cytodist.summaries.events import merged
 from cytodist.summaries.pool import PooledEvents
+from cytodist.summaries.types import BoundingBox, PointSet
+from cytodist.summaries.unfitted import distinct_events
 
 
-def fit(spec: Cdf, pool: PooledEvents) -> Bundle:
-    """Note the box. A constant channel would give it no volume, so that one counts as a width of 1."""
-    return {"low": pool.low, "width": np.where(pool.high > pool.low, pool.high - pool.low, 1.0)}
+def fit_box(pool: PooledEvents) -> BoundingBox:
+    """Return the cohort's bounding box. A constant channel would leave it no volume, so that gets a width of 1."""
+    return BoundingBox(pool.low, np.where(pool.high > pool.low, pool.high - pool.low, 1.0))
 
 
-def summarise(spec: Cdf, model: Bundle, cloud: WeightedEvents) -> Bundle:
-    cloud = draw(cloud, spec.count, spec.seed)
-    return merged(np.clip((cloud.points - model["low"]) / model["width"], 0, 1), weights=cloud.weights)
+def in_unit_cube(spec: Cdf, box: BoundingBox, events: WeightedEvents) -> PointSet:
+    """Return a draw of the events, with the box scaled to the unit cube."""
+    drawn = draw(events, spec.count, spec.seed)
+    return distinct_events(drawn._replace(points=np.clip((drawn.points - box.low) / box.width, 0, 1)))
 
 
 @vector_kernel
-def _overlap(rooms: Floats, weights: Floats, other_rooms: Floats, other_weights: Floats) -> float:
-    d, m = other_rooms.shape
+def _overlap(gaps: Floats, weights: Floats, other_gaps: Floats, other_weights: Floats) -> float:
+    """`gaps` are the points' distances to the cube's upper faces. `other_gaps` has a row for each channel."""
+    d, m = other_gaps.shape
     total, volumes = 0.0, np.empty(m)
-    for i in range(len(rooms)):
+    for i in range(len(gaps)):
         for j in range(m):
             volumes[j] = other_weights[j]
         for c in range(d):
-            room = rooms[i, c]
+            gap = gaps[i, c]
             for j in range(m):
-                volumes[j] *= room if room < other_rooms[c, j] else other_rooms[c, j]
+                volumes[j] *= gap if gap < other_gaps[c, j] else other_gaps[c, j]
         for j in range(m):
             total += weights[i] * volumes[j]
     return total
 
 
-def overlap(first: Bundle, second: Bundle) -> float:
+def overlap(first: PointSet, second: PointSet) -> float:
     """Return the integral of two functions' product: the mean volume that lies above an event of each."""
-    return _overlap(
-        1 - first["points"], first["weights"], np.ascontiguousarray(1 - second["points"].T), second["weights"]
-    )
+    return _overlap(1 - first.points, first.weights, np.ascontiguousarray(1 - second.points.T), second.weights)
 
 
 @vector_kernel
@@ -51,7 +51,7 @@ def _below(columns: Floats, weights: Floats, nodes: Floats) -> Floats:
     for k in range(len(nodes)):
         for j in range(n):
             inside[j] = weights[j]
-        for c in np.argsort(nodes[k]):  # The tightest bounds first: they soon leave no event.
+        for c in np.argsort(nodes[k]):  # The tightest bounds come first, since they soon leave no event.
             bound, total = nodes[k, c], 0.0
             for j in range(n):
                 inside[j] = inside[j] if columns[c, j] <= bound else 0.0
@@ -62,6 +62,6 @@ def _below(columns: Floats, weights: Floats, nodes: Floats) -> Floats:
     return values
 
 
-def evaluate(summary: Bundle, nodes: Floats) -> Floats:
+def evaluate(summary: PointSet, nodes: Floats) -> Floats:
     """Return the share of events at or below each node."""
-    return _below(np.ascontiguousarray(summary["points"].T), summary["weights"], nodes)
+    return _below(np.ascontiguousarray(summary.points.T), summary.weights, nodes)

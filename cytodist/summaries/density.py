@@ -2,58 +2,52 @@
 
 import numpy as np
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Floats
 from cytodist.numeric.statistics import group_moments
-from cytodist.numeric.weighted_events import WeightedEvents, draw
+from cytodist.numeric.weighted_events import STEP_OFFSET
 from cytodist.specs.summaries import Density
-from cytodist.summaries.events import merged
 from cytodist.summaries.pool import PooledEvents
+from cytodist.summaries.types import Bandwidths, PointSet
 
 
-def fit(spec: Density, pool: PooledEvents) -> Bundle:
-    """Scott's rule on the spread within samples, with `count` in place of any sample's own event count."""
-    points, weights, _ = pool.cloud
+def fit_bandwidths(spec: Density, pool: PooledEvents) -> Bandwidths:
+    """Apply Scott's rule to the spread within samples. It uses `spec.count`, so all samples get the same bandwidth."""
+    points, weights, _ = pool.events
     d = points.shape[1]
     if spec.bandwidth != "auto":
-        return {"bandwidth": np.full(d, spec.bandwidth, np.float64)}
+        return Bandwidths(np.full(d, spec.bandwidth, np.float64))
     _, means, variances = group_moments(points, weights, pool.owners, int(pool.owners[-1]) + 1)
     within, between = np.sqrt(variances.mean(axis=0)), means.std(axis=0)
     spread = np.where(within > 1e-90, within, np.where(between > 1e-90, between, 1.0))
-    return {"bandwidth": np.minimum(spread * spec.count ** (-1 / (d + 4)), 1e100)}
+    return Bandwidths(np.minimum(spread * spec.count ** (-1 / (d + 4)), 1e100))
 
 
-def summarise(spec: Density, model: Bundle, cloud: WeightedEvents) -> Bundle:
-    cloud = draw(cloud, spec.count, spec.seed)
-    return merged(cloud.points, weights=cloud.weights)
-
-
-def log_density(summary: Bundle, bandwidth: Floats, where: Floats) -> Floats:
+def log_density(density: PointSet, bandwidth: Floats, where: Floats) -> Floats:
     """Return the log of a density at some points. One matrix product gives all the exponents of a block."""
-    middle = summary["weights"] @ summary["points"]
-    kernels, points = (summary["points"] - middle) / bandwidth, (where - middle) / bandwidth
-    lifted = np.vstack([kernels.T, np.log(summary["weights"]) - 0.5 * (kernels**2).sum(axis=1)])
+    middle = density.weights @ density.points
+    kernels, points = (density.points - middle) / bandwidth, (where - middle) / bandwidth
+    lifted = np.vstack([kernels.T, np.log(density.weights) - 0.5 * (kernels**2).sum(axis=1)])
     rows = np.column_stack([points, np.ones(len(points))])
-    logs, step = np.empty(len(points)), max(8, 2**16 // len(kernels))
-    for start in range(0, len(points), step):
-        exponents = rows[start : start + step] @ lifted
+    logs, block_rows = np.empty(len(points)), max(8, 2**16 // len(kernels))
+    for start in range(0, len(points), block_rows):
+        exponents = rows[start : start + block_rows] @ lifted
         largest = exponents.max(axis=1)
         exponents -= largest[:, None]
-        np.maximum(exponents, -700, out=exponents)  # Results that underflow take a slow path.
-        logs[start : start + step] = largest + np.log(np.exp(exponents, out=exponents).sum(axis=1))
+        np.maximum(exponents, -700, out=exponents)  # An exponential that underflows is slow.
+        logs[start : start + block_rows] = largest + np.log(np.exp(exponents, out=exponents).sum(axis=1))
     scale = float(np.log(bandwidth * np.sqrt(2 * np.pi)).sum())
     return np.asarray(logs - 0.5 * (points**2).sum(axis=1) - scale)
 
 
-def log_overlap(first: Bundle, second: Bundle, bandwidth: Floats) -> float:
+def log_overlap(first: PointSet, second: PointSet, bandwidth: Floats) -> float:
     """Return the log of the integral of two densities' product, which is a density of wider kernels."""
-    logs = log_density(first, bandwidth * np.sqrt(2), second["points"])
-    return float(logs.max() + np.log(second["weights"] @ np.exp(logs - logs.max())))
+    logs = log_density(first, bandwidth * np.sqrt(2), second.points)
+    return float(logs.max() + np.log(second.weights @ np.exp(logs - logs.max())))
 
 
-def sampled(spec: Density, summary: Bundle, bandwidth: Floats) -> Floats:
+def sampled(spec: Density, density: PointSet, bandwidth: Floats) -> Floats:
     """Return seeded draws from a density, spread evenly over its kernels."""
-    reach = np.cumsum(summary["weights"])
-    kernels = np.searchsorted(reach, (np.arange(spec.draws) + 0.4142) / spec.draws * reach[-1])
+    cumulative = np.cumsum(density.weights)
+    kernels = np.searchsorted(cumulative, (np.arange(spec.draws) + STEP_OFFSET) / spec.draws * cumulative[-1])
     noise = np.random.default_rng(spec.seed).standard_normal((spec.draws, len(bandwidth)))
-    return np.asarray(summary["points"][kernels] + noise * bandwidth)
+    return np.asarray(density.points[kernels] + noise * bandwidth)

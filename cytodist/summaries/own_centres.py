@@ -6,14 +6,13 @@ for 4, 16 and 64 regions of neighbouring bins, then for the bin alone. At each l
 offset that stands out of its counting noise, as in James and Stein's estimator.
 """
 
-import math
-
 import numpy as np
 
 from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import at, kernel, vector_kernel
+from cytodist.numeric.minkowski import unit_of
 from cytodist.numeric.weighted_events import WeightedEvents
-from cytodist.summaries.splits import assign, grow
+from cytodist.summaries.cut_trees import assign, grow
 
 REGION_COUNTS = (4, 16, 64)
 CAUTION = 3
@@ -32,7 +31,7 @@ def regions_of(centres: Floats, masses: Floats) -> Ints:
 
 @kernel
 def _residual_sums(points: Floats, weights: Floats, bins: Ints, centres: Floats, scale: float) -> tuple[Floats, Floats]:
-    """Return each bin's weighted sum of its events' scaled steps from its centre, and the sum of their squares."""
+    """Return each bin's weighted sums of its events' offsets from its centre, times `scale`, and of their squares."""
     sums, squares = np.zeros(centres.shape), np.zeros(centres.shape)
     for i in range(len(points)):
         b, weight = at(bins[i]), weights[i]
@@ -54,7 +53,7 @@ def _mean_row(rows: Floats, counts: Floats) -> Floats:
 
 @kernel
 def _move_regions(region_of: Ints, counts: Floats, variances: Floats, unexplained: Floats) -> None:
-    """Take the believable part of each region's mean off the bins' unexplained offsets."""
+    """Shrink each region's mean offset by its counting noise, and take what is left off its bins' `unexplained`."""
     regions, d = region_of.max() + 1, unexplained.shape[1]
     events, offsets, noise = np.zeros(regions), np.zeros((regions, d)), np.zeros((regions, d))
     for b in range(len(unexplained)):
@@ -78,7 +77,7 @@ def _move_regions(region_of: Ints, counts: Floats, variances: Floats, unexplaine
 
 @kernel
 def _shrunk(counts: Floats, means: Floats, mean_squares: Floats, regions: Ints) -> Floats:
-    """Return the believable part of each bin's mean step from its pooled centre."""
+    """Return each bin's mean offset from its pooled centre, without the part that is likely to be counting noise."""
     overall = _mean_row(means, counts)
     usual = np.maximum(_mean_row(mean_squares, counts) - overall * overall, 0.0)
     variances, unexplained = np.empty(means.shape), means - overall
@@ -92,15 +91,15 @@ def _shrunk(counts: Floats, means: Floats, mean_squares: Floats, regions: Ints) 
     return means - (unexplained - _mean_row(unexplained, counts))
 
 
-def own_centres(cloud: WeightedEvents, bins: Ints, masses: Floats, centres: Floats, regions: Ints) -> Floats:
+def own_centres(events: WeightedEvents, bins: Ints, masses: Floats, centres: Floats, regions: Ints) -> Floats:
     """Return the sample's centre in each bin that it fills, given each event's bin and each bin's weight.
 
     The centres' weighted mean is exactly the sample's mean.
     """
-    unit = math.ldexp(1.0, math.frexp(np.abs(centres).max())[1])  # Dividing by it keeps the squares in range.
-    sums, squares = _residual_sums(cloud.points, cloud.weights, bins, centres, 1 / unit)
+    unit = unit_of(centres) if centres.any() else 1.0
+    sums, squares = _residual_sums(events.points, events.weights, bins, centres, 1 / unit)
     filled = np.flatnonzero(masses)
     weights = masses[filled, None]
-    counts = masses[filled] / masses.sum() * cloud.effective_events
+    counts = masses[filled] / masses.sum() * events.effective_events
     offsets = _shrunk(counts, sums[filled] / weights, squares[filled] / weights, regions.take(filled, axis=1))
     return np.asarray(centres[filled] + unit * offsets)

@@ -1,79 +1,88 @@
-"""The reference multiset: the cohort's events, on which bins and bandwidths are fitted."""
+"""The pooled events of a cohort, on which bins and bandwidths are fitted. The thesis calls them the reference."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from cytodist.bundle import Bundle
 from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import vector_kernel
 from cytodist.numeric.weighted_events import WeightedEvents, draw
+from cytodist.specs.summaries import CountedBins, SummarySpec
 
 MAX_EVENTS = 2_000_000
 MAX_VALUES = 40_000_000
+"""A cohort past either limit is not pooled whole. Each sample gives a draw of its events."""
 DRAWN_EVENTS = 2**18
-DRAWN_EVENTS_A_BIN = 512
+DRAWN_EVENTS_PER_BIN = 512
 
 
 class PooledEvents(NamedTuple):
-    cloud: WeightedEvents
+    events: WeightedEvents
     owners: Ints
-    """Each event's sample."""
+    """The index of each event's sample."""
     low: Floats
     high: Floats
-    """The bounding box of all events, drawn or not."""
+    """`low` and `high` bound all the samples' events, drawn or not."""
     outcomes: Floats = np.empty((0, 0))
-    """One row for each sample."""
+    """For supervised bins, what they should predict. It has a row for each sample."""
 
 
-def quota(events: Sequence[int], channels: int, bins: int) -> int | None:
-    """Return how many events to draw from each sample, or None if the whole cohort is small enough."""
-    most = min(MAX_EVENTS, MAX_VALUES // channels)
-    if sum(events) <= most:
+class Contribution(Struct):
+    """One sample's part of a pool."""
+
+    events: WeightedEvents
+    low: Floats
+    high: Floats
+
+
+def events_per_sample(spec: SummarySpec, event_counts: Sequence[int], channels: int) -> int | None:
+    """Return how many events to draw from each sample, or None if the whole cohort is small enough to pool."""
+    limit = min(MAX_EVENTS, MAX_VALUES // channels)
+    if sum(event_counts) <= limit:
         return None
-    return max(1, min(most, max(DRAWN_EVENTS, DRAWN_EVENTS_A_BIN * bins)) // len(events))
+    wanted = max(DRAWN_EVENTS, DRAWN_EVENTS_PER_BIN * spec.bins) if isinstance(spec, CountedBins) else DRAWN_EVENTS
+    return max(1, min(limit, wanted) // len(event_counts))
 
 
 @vector_kernel
-def _box(points: Floats) -> Floats:
+def _bounds(points: Floats) -> tuple[Floats, Floats]:
+    """Return each column's minimum and maximum. NumPy is many times slower at this on a table with few columns."""
     low, high = points[0].copy(), points[0].copy()
     for i in range(len(points)):
         for c in range(points.shape[1]):
             low[c] = points[i, c] if points[i, c] < low[c] else low[c]
             high[c] = points[i, c] if points[i, c] > high[c] else high[c]
-    return np.stack((low, high))
+    return low, high
 
 
-def contribution(cloud: WeightedEvents, count: int | None, seed: int) -> Bundle:
-    """Return one sample's part of a pool: a draw that keeps its total weight, and its bounding box."""
-    drawn = cloud if count is None else draw(cloud, count, seed)
-    weights = drawn.weights if drawn is cloud else drawn.shares * cloud.weights.sum()
-    return {"points": drawn.points, "weights": weights, "keys": drawn.keys, "box": _box(cloud.points)}
+def contribution(events: WeightedEvents, count: int | None, seed: int) -> Contribution:
+    """Draw `count` of a sample's events, or take them all if it is None. They keep the sample's total weight."""
+    drawn = events if count is None else draw(events, count, seed)
+    if drawn is not events:
+        drawn = drawn._replace(weights=drawn.shares * events.weights.sum())
+    return Contribution(drawn, *_bounds(events.points))
 
 
-def pooled(parts: Iterable[Bundle], room: int, equal: bool) -> PooledEvents:
-    """Join contributions of at most `room` events in all, one at a time. With `equal`, each sample weighs the same."""
-    cloud, boxes, sizes, end = None, [], [], 0
+def pooled(parts: Iterable[Contribution], max_events: int, channels: int, *, weigh_equally: bool) -> PooledEvents:
+    """Join contributions, taking one at a time to spare memory. With `weigh_equally`, all samples weigh the same."""
+    points, weights, keys = np.empty((max_events, channels)), np.empty(max_events), np.empty(max_events, np.uint64)
+    low, high, sizes, end = np.full(channels, np.inf), np.full(channels, -np.inf), [], 0
     for part in parts:
-        points, weights = part["points"], part["weights"]
-        cloud = cloud or WeightedEvents(np.empty((room, points.shape[1])), np.empty(room), np.empty(room, np.uint64))
-        rows = slice(end, end := end + len(points))
-        cloud.points[rows], cloud.keys[rows] = points, part["keys"]
-        cloud.weights[rows] = weights / weights.sum() if equal else weights
-        boxes.append(part["box"])
-        sizes.append(len(points))
-    assert cloud
-    weights = cloud.weights[:end]
-    np.ldexp(weights, -np.frexp(weights.max())[1], out=weights)
+        own = part.events
+        rows = slice(end, end := end + len(own.points))
+        points[rows], weights[rows], keys[rows] = own.points, own.shares if weigh_equally else own.weights, own.keys
+        low, high = np.minimum(low, part.low), np.maximum(high, part.high)
+        sizes.append(len(own.points))
+    weights = weights[:end]
+    np.ldexp(weights, -np.frexp(weights.max())[1], out=weights)  # Scaling by a power of two loses no digits.
     owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    corners = np.concatenate(boxes)
-    return PooledEvents(
-        WeightedEvents(cloud.points[:end], weights, cloud.keys[:end]), owners, corners.min(0), corners.max(0)
-    )
+    return PooledEvents(WeightedEvents(points[:end], weights, keys[:end]), owners, low, high)
 
 
-def alone(cloud: WeightedEvents, bins: int, seed: int) -> PooledEvents:
-    """Return the pool of one sample."""
-    part = contribution(cloud, quota([len(cloud.weights)], cloud.points.shape[1], bins), seed)
-    return pooled([part], len(part["weights"]), equal=False)
+def pool_of_one(events: WeightedEvents, spec: SummarySpec, seed: int) -> PooledEvents:
+    """Return a pool that holds a single sample."""
+    count, channels = events.points.shape
+    part = contribution(events, events_per_sample(spec, [count], channels), seed)
+    return pooled([part], len(part.events.weights), channels, weigh_equally=False)

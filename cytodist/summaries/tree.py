@@ -5,17 +5,14 @@ scikit-learn grows the same tree, but has no cost for each channel, which bumpin
 
 import numpy as np
 
-from cytodist.bundle import Bundle
 from cytodist.errors import MeasureError
 from cytodist.numeric.arrays import Floats, Ints, Mask
 from cytodist.numeric.jit import at, kernel
 from cytodist.numeric.statistics import TIE
 from cytodist.specs.summaries import Supervised, Tree
+from cytodist.summaries.cut_trees import CutTree, assign, leaves
 from cytodist.summaries.pool import PooledEvents
-from cytodist.summaries.splits import Splits, assign, leaves
 from cytodist.text.messages import quoted
-
-__all__ = ["assign", "partition"]
 
 MAX_DEPTH = 30
 
@@ -24,8 +21,8 @@ MAX_DEPTH = 30
 def _best_cut(
     values: Floats, rows: Ints, weights: Floats, targets: Floats, mass: float, mean: Floats
 ) -> tuple[float, int]:
-    """Return the most that one cut along sorted values takes off the sum of squares, and the rows below it."""
-    sums, below, best, place = np.zeros(len(mean)), 0.0, 0.0, 0
+    """Find the cut along sorted values that lowers the sum of squares most. Return its gain and the rows below it."""
+    sums, below, best, index = np.zeros(len(mean)), 0.0, 0.0, 0
     for k in range(len(rows) - 1):
         row, squared = at(rows[k]), 0.0
         below += weights[row]
@@ -34,8 +31,8 @@ def _best_cut(
             squared += sums[t] * sums[t]
         sides = below * (mass - below)
         if squared * mass > best * (1 + TIE) * sides and values[k] < values[k + 1] and mass - below > TIE * mass:
-            best, place = squared * mass / sides, k + 1
-    return best, place
+            best, index = squared * mass / sides, k + 1
+    return best, index
 
 
 @kernel
@@ -46,13 +43,15 @@ def _part(values: Floats, rows: Ints, is_above: Mask, spare_values: Floats, spar
         value, row = values[k], rows[k]
         values[at(low)] = spare_values[at(high)] = value
         rows[at(low)] = spare_rows[at(high)] = row
-        low, high = low + (not is_above[at(row)]), high + is_above[at(row)]
+        above = 1 if is_above[at(row)] else 0
+        low, high = low + 1 - above, high + above
     for k in range(high):
         values[at(low + k)], rows[at(low + k)] = spare_values[k], spare_rows[k]
 
 
 @kernel
 def _spread(rows: Ints, weights: Floats, targets: Floats) -> tuple[float, Floats, float]:
+    """Return the total weight of some rows, their mean target, and their sum of squares about it."""
     mass, mean, squares = 0.0, np.zeros(targets.shape[1]), 0.0
     for row in rows:
         mass += weights[row]
@@ -68,14 +67,14 @@ def _spread(rows: Ints, weights: Floats, targets: Floats) -> tuple[float, Floats
 @kernel
 def _grow(
     values: Floats, order: Ints, weights: Floats, targets: Floats, costs: Floats, complexity: float
-) -> tuple[Splits, Floats]:
+) -> tuple[CutTree, Floats]:
     """Grow greedily on each channel's sorted values. Return the cuts, and each one's gain less its price.
 
     A node whose whole sum of squares is below the price of a cut could never survive pruning, so it stays a leaf.
     """
     d, n = values.shape
     room = 2 * MAX_DEPTH * int(1 / complexity + 1) + 1
-    splits, profit, spans = leaves(room), np.zeros(room), np.zeros((room, 3), np.int64)
+    tree, profit, spans = leaves(room), np.zeros(room), np.zeros((room, 3), np.int64)
     is_above, spare_values, spare_rows = np.empty(n, np.bool_), np.empty(n), np.empty(n, np.int32)
     price = complexity * _spread(order[0], weights, targets)[2]
     spans[0, 1], node, made = n, 0, 1
@@ -84,14 +83,14 @@ def _grow(
         mass, mean, squares = _spread(order[0, start:stop], weights, targets)
         best, channel, below = 0.0, 0, 0
         for c in range(d if squares > price > 0 and depth < MAX_DEPTH else 0):
-            gain, place = _best_cut(values[c, start:stop], order[c, start:stop], weights, targets, mass, mean)
+            gain, index = _best_cut(values[c, start:stop], order[c, start:stop], weights, targets, mass, mean)
             if gain / costs[c] > best / costs[channel] * (1 + TIE):
-                best, channel, below = gain, c, place
+                best, channel, below = gain, c, index
         if below:
             middle = start + below
             last, first = values[channel, middle - 1], values[channel, middle]
-            splits.cut[node] = (last + first) / 2 if (last + first) / 2 < first else last
-            splits.channel[node], splits.left[node], profit[node] = channel, made, best - price
+            tree.cut[node] = (last + first) / 2 if (last + first) / 2 < first else last
+            tree.channel[node], tree.left[node], profit[node] = channel, made, best - price
             for k in range(start, stop):
                 is_above[order[channel, k]] = k >= middle
             for c in range(d):
@@ -100,44 +99,45 @@ def _grow(
             spans[made, 2] = spans[made + 1, 2] = depth + 1
             made += 2
         node += 1
-    return splits, profit[:made]
+    return tree, profit[:made]
 
 
-def _pruned(splits: Splits, profit: Floats) -> Bundle:
+def _pruned(tree: CutTree, profit: Floats) -> CutTree:
     """Keep the subtrees that pay for their cuts, and number the leaves."""
     for node in reversed(range(len(profit))):
-        if (left := splits.left[node]) != node:
+        if (left := tree.left[node]) != node:
             profit[node] = max(0, profit[node] + profit[left] + profit[left + 1])
     kept, pruned = [0], leaves(len(profit))
-    for place, node in enumerate(kept):
+    for index, node in enumerate(kept):
         if profit[node] > 0:
-            pruned.channel[place], pruned.cut[place], pruned.left[place] = (
-                splits.channel[node],
-                splits.cut[node],
+            pruned.channel[index], pruned.cut[index], pruned.left[index] = (
+                tree.channel[node],
+                tree.cut[node],
                 len(kept),
             )
-            kept += [splits.left[node], splits.left[node] + 1]
-    pruned.bin[:] = np.cumsum(np.isinf(pruned.cut)) - 1
-    return {name: array[: len(kept)] for name, array in pruned._asdict().items()}
+            kept += [tree.left[node], tree.left[node] + 1]
+    pruned.bin[:] = np.cumsum(np.where(np.isinf(pruned.cut), 1, 0)) - 1
+    nodes = len(kept)
+    return CutTree(pruned.channel[:nodes], pruned.cut[:nodes], pruned.left[:nodes], pruned.bin[:nodes])
 
 
-def regression_tree(points: Floats, weights: Floats, targets: Floats, costs: Floats, complexity: float) -> Bundle:
+def regression_tree(points: Floats, weights: Floats, targets: Floats, costs: Floats, complexity: float) -> CutTree:
     """Fit a tree that prefers the cut of most gain for its channel's cost."""
     columns = np.ascontiguousarray(points.T)
     order = np.argsort(columns).astype(np.int32)
     return _pruned(*_grow(np.take_along_axis(columns, order, 1), order, weights, targets, costs, complexity))
 
 
-def unsuited(spec: Supervised) -> MeasureError:
+def unsuitable_outcome(spec: Supervised) -> MeasureError:
     return MeasureError(
         f"The outcome {quoted(spec.outcomes)} does not suit the data: no split explains {spec.complexity:.1%} of "
         "it, so the tree has one bin. Choose another outcome, or an unsupervised binning."
     )
 
 
-def partition(spec: Tree, pool: PooledEvents) -> tuple[Bundle, Ints]:
-    points, weights, _ = pool.cloud
+def partition(spec: Tree, pool: PooledEvents) -> tuple[CutTree, Ints]:
+    points, weights, _ = pool.events
     rule = regression_tree(points, weights, pool.outcomes[pool.owners], np.ones(points.shape[1]), spec.complexity)
-    if len(rule["cut"]) == 1:
-        raise unsuited(spec)
+    if len(rule.cut) == 1:
+        raise unsuitable_outcome(spec)
     return rule, assign(rule, points)

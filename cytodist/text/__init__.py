@@ -1,1 +1,1 @@
-"""How names are compared, and how messages are worded."""
+"""How names are compared, how messages are worded, and how JSON is read and written."""

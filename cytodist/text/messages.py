@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from pydantic import BaseModel
+from typing_extensions import TypedDict
 
 
-class Notice(BaseModel, frozen=True):
+class Notice(TypedDict):
     """A warning: something that did not stop the work, but that a person should know."""
 
     code: str
@@ -14,23 +14,23 @@ class Notice(BaseModel, frozen=True):
 
 READ_DIFFERENTLY = Notice(
     code="read_differently",
-    message="Its file now gives other samples than when it was stored. Upload the file again, and delete this one.",
+    message="This release splits its file into samples differently. Upload the file again, and delete this sample.",
 )
 
 
-def listed(items: Iterable[object], most: int = 8) -> str:
-    """Join items for a message, and count those past the first few."""
+def listed(items: Iterable[object], max_items: int = 8) -> str:
+    """Join items with commas for a message. Those past `max_items` are only counted."""
     texts = [str(item) for item in items]
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
+    rest = f" and {len(texts) - max_items:,} more" if len(texts) > max_items else ""
+    return ", ".join(texts[:max_items]) + rest
 
 
-def quoted(names: Iterable[object], most: int = 8) -> str:
+def quoted(names: Iterable[object], max_items: int = 8) -> str:
     """Like `listed`, with each name in quotes."""
-    return listed((f"'{name}'" for name in names), most)
+    return listed((f"'{name}'" for name in names), max_items)
 
 
-def notice_if(items: Iterable[object], code: str, message: str) -> list[Notice]:
-    """Return one warning that ends in the list of items, or none if there are no items."""
+def warn_about(items: Iterable[object], code: str, message: str) -> list[Notice]:
+    """Return one warning that ends in the list of items, or no warning if there are no items."""
     found = listed(items)
     return [Notice(code=code, message=f"{message}: {found}.")] if found else []

@@ -22,7 +22,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _token(request: Request) -> str | None:
-    """Return the key that a request carries. A browser resends Basic unasked, so that form can only read."""
+    """Return the key that a request carries. A browser sends Basic credentials by itself, so those may only read."""
     scheme, _, value = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic" and request.method in READING:
         try:
@@ -34,7 +34,7 @@ def _token(request: Request) -> str | None:
 
 
 def _check_local(request: Request) -> None:
-    """Without keys, keep web pages out: they can reach loopback too, by a form or by rebinding a name."""
+    """Keep other sites' pages out of a server without keys. They can reach loopback by a form or by DNS rebinding."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if not is_loopback(re.sub(r":\d+$", "", host)) or origin not in (None, f"http://{host}"):
         raise ForbiddenError(

@@ -1,20 +1,22 @@
 """The FastAPI application."""
 
+import warnings
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from cytodist import __version__
-from cytodist.pipeline.local import cores
+from cytodist.pipeline.threads import cores
 from cytodist_service import access, background, problems
 from cytodist_service.gateway import Gateway
+from cytodist_service.openapi import Schema, describe
 from cytodist_service.parsers import Parsers
-from cytodist_service.routes import computing, gates, health, jobs, references, samples, sheets
+from cytodist_service.routes import computing, gates, health, jobs, references, samples, sheets, webhooks
 from cytodist_worker.backend import Backend
 from cytodist_worker.store.keys import Keys
 
@@ -28,6 +30,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 
 def _routed() -> FastAPI:
+    # FastAPI hides this warning about its own aliases, but not for the specs, whose models are built on first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPIOffline(
         title="cytodist",
         version=__version__,
@@ -42,19 +46,18 @@ def _routed() -> FastAPI:
     )
     for module in (samples, sheets, gates, computing, jobs, references, health):
         app.include_router(module.routes)
+    app.webhooks.include_router(webhooks.routes)
     problems.install(app)
     return app
 
 
-def openapi() -> dict[str, Any]:
+def openapi() -> Schema:
     """Return the API's description, as it is committed in openapi/openapi.json."""
-    document = _routed().openapi()
-    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return document | {"security": [{"key": []}, {}]}
+    return describe(_routed())
 
 
 def create_app(backend: Backend, is_stopping: Callable[[], bool]) -> FastAPI:
-    """`is_stopping` lets requests that wait on a job answer early, so that a shutdown is quick."""
+    """Make the application. Once `is_stopping`, requests that wait on a job answer early, to let it shut down."""
     app, registry = _routed(), CollectorRegistry()
     app.openapi = cache(openapi)  # type: ignore[method-assign]
     app.state.backend, app.state.registry, app.state.is_stopping = backend, registry, is_stopping

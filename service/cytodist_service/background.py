@@ -17,14 +17,14 @@ from cytodist_worker.webhooks import deliver
 TICK_SECONDS = 0.25
 
 
-def _attempt(chore: Callable[[], None]) -> None:
-    """Do a chore that will be tried again, whatever goes wrong."""
+def _attempt(work: Callable[[], None]) -> None:
+    """Do a piece of work that will be tried again, whatever goes wrong."""
     try:
-        chore()
+        work()
     except RedisError:
         return
     except Exception as error:
-        event("a background chore failed", logging.ERROR, error)
+        event("a background task failed", logging.ERROR, error)
 
 
 @contextmanager
@@ -35,15 +35,15 @@ def running(backend: Backend) -> Iterator[None]:
     def tick() -> None:
         nonlocal sending
         reconcile(backend)
-        sending = {mark: future for mark, future in sending.items() if not future.done()}
-        for name, id in set(backend.directory.marks(backend.directory.webhooks)) - set(sending):
+        sending = {marker: future for marker, future in sending.items() if not future.done()}
+        for name, id in set(backend.directory.markers(backend.directory.webhooks)) - set(sending):
             sending[name, id] = senders.submit(_attempt, partial(deliver, backend, backend.project(name), id))
 
     def loop() -> None:
         while not stop.wait(TICK_SECONDS):
             _attempt(tick)
 
-    thread = threading.Thread(target=loop, name="chores", daemon=True)
+    thread = threading.Thread(target=loop, name="background", daemon=True)
     thread.start()
     try:
         yield

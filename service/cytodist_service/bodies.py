@@ -1,11 +1,10 @@
 """Request bodies: JSON within its limit, and files streamed to disk."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from email.message import Message
 from email.utils import collapse_rfc2231_value
 from pathlib import Path
-from typing import Any
 
 from fastapi.routing import APIRoute
 from python_multipart.exceptions import FormParserError
@@ -17,19 +16,19 @@ from starlette.responses import Response
 from cytodist.errors import InputError, TooLargeError
 from cytodist.io.text import decode
 from cytodist.limits import MAX_JSON_BYTES, Limits
-from cytodist.specs.base import json_object
+from cytodist.text.json import JsonObject, json_object
 from cytodist_worker.store.files import new_id, now
 from cytodist_worker.store.intake import Upload
 
 FLUSH_BYTES = 4 * 2**20
-FILE_BODY: dict[str, Any] = {"type": "string", "format": "binary"}
+FILE_BODY: JsonObject = {"type": "string", "format": "binary"}
 SizeCheck = Callable[[int], None]
 
 
-def at_most(most: int) -> SizeCheck:
+def at_most(max_bytes: int) -> SizeCheck:
     def check(size: int) -> None:
-        if size > most:
-            raise TooLargeError(f"The request body is past this endpoint's limit of {most:,} bytes.")
+        if size > max_bytes:
+            raise TooLargeError(f"The request body is past this endpoint's limit of {max_bytes:,} bytes.")
 
     return check
 
@@ -42,19 +41,31 @@ async def _chunks(request: Request, check: SizeCheck) -> AsyncIterator[bytes]:
         yield chunk
 
 
-class JsonRoute(APIRoute):
-    """Reads a JSON body strictly (no NaN) and within its limit, whatever its Content-Type says."""
+class _JsonRequest(Request):
+    """A request whose body has been read already, and is taken as JSON whatever its Content-Type says."""
 
-    def get_route_handler(self) -> Callable[[Request], Any]:
+    def __init__(self, request: Request, content: bytes) -> None:
+        others = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        request.scope["headers"] = [*others, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self.content, self.parsed = content, json_object(content or b"{}", "The body")
+
+    async def body(self) -> bytes:
+        return self.content
+
+    async def json(self) -> JsonObject:
+        return self.parsed
+
+
+class JsonRoute(APIRoute):
+    """Reads a JSON body strictly, with no NaN, and within its limit."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[object, object, Response]]:
         handle = super().get_route_handler()
 
         async def handle_json(request: Request) -> Response:
-            request._body = b"".join([chunk async for chunk in _chunks(request, at_most(MAX_JSON_BYTES))])
-            request._json = json_object(request._body or b"{}", "The body")
-            headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
-            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-            del request._headers
-            return await handle(request)
+            content = b"".join([chunk async for chunk in _chunks(request, at_most(MAX_JSON_BYTES))])
+            return await handle(_JsonRequest(request, content))
 
         return handle_json if self.body_field else handle
 
@@ -148,23 +159,23 @@ async def uploads(request: Request, folder: Path, limits: Limits, check: SizeChe
         raise InputError(f"The multipart body cannot be read: {error}") from None
 
 
-async def one_file(request: Request, folder: Path, limits: Limits, most: int) -> Upload:
+async def one_file(request: Request, folder: Path, limits: Limits, max_bytes: int) -> Upload:
     """Receive a body that must be one file."""
-    found = [upload async for upload in uploads(request, folder, limits, at_most(min(most, limits.max_upload_bytes)))]
+    found = [
+        upload async for upload in uploads(request, folder, limits, at_most(min(max_bytes, limits.max_upload_bytes)))
+    ]
     if len(found) != 1:
         raise InputError(f"Send one file, not {len(found)}.")
     return found[0]
 
 
-def file_body(many: bool = False, **others: Any) -> dict[str, Any]:
-    """Describe a body that is streamed, and so unknown to FastAPI."""
-    part = {"type": "array", "items": FILE_BODY} if many else FILE_BODY
-    form = {"type": "object", "properties": {"file": part}, "required": ["file"]}
-    schemas = {"multipart/form-data": form, "application/octet-stream": FILE_BODY}
-    content = {kind: {"schema": schema} for kind, schema in schemas.items()}
-    return {
-        "requestBody": {
-            "required": True,
-            "content": content | {f"application/{k}": {"schema": v} for k, v in others.items()},
-        }
+def file_body(*, many: bool = False, json_schema: JsonObject | None = None) -> JsonObject:
+    """Describe for OpenAPI a body of files. It is streamed, and so FastAPI knows nothing of it."""
+    part: JsonObject = {"type": "array", "items": FILE_BODY} if many else FILE_BODY
+    content: JsonObject = {
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": part}, "required": ["file"]}},
+        "application/octet-stream": {"schema": FILE_BODY},
     }
+    if json_schema:
+        content["application/json"] = {"schema": json_schema}
+    return {"requestBody": {"required": True, "content": content}}

@@ -13,7 +13,7 @@ from typing import Self
 from cytodist_worker.logs import event
 
 # A subshell waits on a pipe from the parent, which closes however the parent ends, and then kills the group.
-TETHER = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+DIE_WITH_PARENT = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 
 
 class Child:
@@ -22,11 +22,11 @@ class Child:
         self.start()
 
     def start(self) -> None:
-        command = ["/bin/sh", "-c", TETHER, self.name, *self.command]
+        command = ["/bin/sh", "-c", DIE_WITH_PARENT, self.name, *self.command]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, env=self.environment, start_new_session=True)
 
     def reap(self) -> None:
-        """Kill whatever is left of it."""
+        """Kill whatever is left of its process group."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.communicate()

@@ -7,7 +7,7 @@ import platform
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic import ValidationError
@@ -15,8 +15,11 @@ from typer import Argument, Option
 
 from cytodist import __version__
 from cytodist.errors import CytodistError, InputError
-from cytodist.specs.base import explain
+from cytodist.specs.base import explain, given
 from cytodist_worker.settings import Settings
+
+if TYPE_CHECKING:
+    from cytodist_worker.store.keys import Keys
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -30,10 +33,10 @@ CacheUrl = Annotated[str | None, Option(help="A second Redis, which may evict, f
 ProjectName = Annotated[str, Option(help="The project whose samples, jobs and references it is for.")]
 
 
-def _settings(**flags: Any) -> Settings:
+def _settings(**flags: object) -> Settings:
     """Return the settings from flags, then from CYTODIST_* variables, then the defaults."""
     try:
-        return Settings(**{name: value for name, value in flags.items() if value is not None})
+        return Settings.model_validate(given(**flags))
     except ValidationError as error:
         raise InputError(f"A setting is wrong. {explain(error.errors())}") from None
 
@@ -90,7 +93,9 @@ def compare(
     """Compare files, and write distances.csv, diversity.csv and report.html."""
     from cytodist_service import compare, engines
 
-    engine = engines.RemoteEngine(server, os.environ.get("CYTODIST_KEY")) if server else engines.Engine()
+    engine: engines.Engine = (
+        engines.RemoteEngine(server, os.environ.get("CYTODIST_KEY")) if server else engines.LocalEngine()
+    )
     compare.compare(paths, out, sheet, panel, spec, engine)
 
 
@@ -102,7 +107,7 @@ def example(folder: Annotated[Path, Argument(file_okay=False)]) -> None:
     write_study(folder)
 
 
-def _keys(data_dir: Path | None) -> Any:
+def _keys(data_dir: Path | None) -> "Keys":
     from cytodist_worker.store.directory import DataDirectory
     from cytodist_worker.store.keys import Keys
 

@@ -1,26 +1,25 @@
 """`cytodist compare`: files in, matrix and report out."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
 from cytodist import report
-from cytodist.bundle import to_json
 from cytodist.errors import CytodistError, InputError
 from cytodist.io.files import match_key, reading
+from cytodist.io.sheet_matching import KnownSample, NameIndex, match_rows
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.pipeline.local import cores
-from cytodist.results import Result
-from cytodist.specs.base import json_object, parse
-from cytodist.specs.jobs import DistancesSpec
+from cytodist.results import DistancesResult, DiversityResult
+from cytodist.specs.arguments import Progress as ProgressCallback
+from cytodist.specs.base import given, parse
+from cytodist.specs.jobs import DistancesSpec, DiversitySpec
 from cytodist.specs.pairing import default_measures
+from cytodist.specs.prepare import PanelTable
+from cytodist.text.json import json_object
 from cytodist.text.messages import listed
-from cytodist_service.engines import Engine, Entry
+from cytodist_service.engines import Engine, LoadedSample
 
 INSTRUMENT_FILES = (".fcs", ".lmd", ".mqd")
 TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -45,9 +44,10 @@ def _files_in(folder: Path, others: Sequence[Path]) -> list[Path]:
     raise InputError(f"{folder} has no FCS files or tables.")
 
 
-def _request(spec: Path | None) -> dict[str, Any]:
-    fields = json_object(spec.read_bytes(), str(spec)) if spec else {}
-    return {name: value for name, value in fields.items() if name not in ("samples", "against")}
+def _request(file: Path | None) -> DistancesSpec:
+    """Read the request from its file, if there is one. Its samples are filled in once they are loaded."""
+    fields = json_object(file.read_bytes(), str(file)) if file else {}
+    return parse(DistancesSpec, fields | {"samples": ["unknown"], "against": None})
 
 
 def _panel_in(paths: Sequence[Path]) -> Path | None:
@@ -59,56 +59,42 @@ def _panel_in(paths: Sequence[Path]) -> Path | None:
     return found[0] if found else None
 
 
-def _with_panel(fields: dict[str, Any], panel: Path) -> dict[str, Any]:
-    from cytodist.io.panel import panel_text, read_panel
+def _with_panel(spec: DistancesSpec, panel: Path) -> DistancesSpec:
+    from cytodist.io.panel import panel_text, read_panel  # Polars is slow to import.
     from cytodist.io.table import read_table
 
     with reading(str(panel)):
-        text = panel_text(read_panel(read_table(panel.read_bytes(), DEFAULT_LIMITS)))
+        table = PanelTable(table=panel_text(read_panel(read_table(panel.read_bytes(), DEFAULT_LIMITS))))
     console.print(f"Markers are as {panel} names them.")
-    return fields | {"prepare": fields.get("prepare", {}) | {"panel": {"table": text}}}
+    fields = spec.model_dump(exclude_unset=True)
+    return parse(DistancesSpec, fields | {"prepare": spec.prepare.model_copy(update={"panel": table})})
 
 
-def _apply_sheet(sheet: Path, entries: Sequence[Entry], engine: Engine) -> None:
-    from cytodist.io.sheet import match_rows, read_sheet
+def _apply_sheet(sheet: Path, samples: Sequence[LoadedSample], engine: Engine) -> None:
+    from cytodist.io.sheet import read_sheet
 
-    known: dict[str, dict[str, str]] = defaultdict(dict)
-    for place, entry in enumerate(entries):
-        for name in (entry.name, entry.file):
-            known[match_key(name)][str(place)] = str(place)
-    metadata, unmatched = match_rows(read_sheet(sheet, sheet.name, DEFAULT_LIMITS), lambda text: known[match_key(text)])
-    for found, values in metadata.items():
-        engine.set_metadata(entries[int(found)], values)
-    if unmatched:
-        console.print(
-            f"Sheet rows that fit no one sample: {listed(f'{row.key} (line {row.line})' for row in unmatched)}"
-        )
-    if missing := [entry.name for place, entry in enumerate(entries) if str(place) not in metadata]:
+    index = NameIndex(KnownSample(sample.id, sample.id, [sample.name, sample.file]) for sample in samples)
+    metadata, unmatched = match_rows(read_sheet(sheet, sheet.name, DEFAULT_LIMITS), index.find)
+    for sample in samples:
+        if sample.id in metadata:
+            engine.set_metadata(sample, metadata[sample.id])
+    if rows := [f"{row.key} (line {row.line})" for row in unmatched]:
+        console.print(f"Sheet rows that fit no one sample: {listed(rows)}")
+    if missing := [sample.name for sample in samples if sample.id not in metadata]:
         console.print(f"Samples with no row in the sheet: {listed(missing)}")
 
 
-def _loaded(files: list[Path], engine: Engine, progress: Progress) -> Iterator[Entry]:
-    pool = ThreadPoolExecutor(cores())
-    try:
-        for entries in progress.track(pool.map(engine.load, files), len(files), description="Reading"):
-            yield from entries
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _diversity(
-    distances: Result, samples: list[Any], engine: Engine, progress: Callable[[int, int], None]
-) -> Result | None:
+def _diversity(distances: DistancesResult, engine: Engine, progress: ProgressCallback) -> DiversityResult | None:
     """Measure diversity for a matrix that came without it. Where that cannot be done, say so and go on."""
-    used = distances.get("frozen") or distances["spec"]
-    if "tubes" in distances:
+    if distances.tubes:
         console.print("There is no diversity.csv, because the cells of joined tubes are not measured together.")
         return None
-    summary = parse(DistancesSpec, {"samples": ["any"], "summary": used["summary"]}).summary
-    fields = {"summary": used["summary"]} if default_measures(summary) and summary.form != "events" else {}
-    fields |= {name: distances["spec"][name] for name in ("depth", "seed")}
+    recipe, request = distances.recipe, distances.request
+    keeps_summary = default_measures(recipe.summary) and recipe.summary.form != "events"
+    summary = recipe.summary if keeps_summary else None
+    fields = given(samples=request.samples, prepare=recipe.prepare, summary=summary, depth=request.depth)
     try:
-        return engine.diversity(samples, progress=progress, prepare=used["prepare"], **fields)
+        return engine.diversity(parse(DiversitySpec, fields | {"seed": request.seed}), progress)
     except CytodistError as error:
         if error.status != InputError.status:
             raise
@@ -116,41 +102,42 @@ def _diversity(
         return None
 
 
+def _write(path: Path, chunks: Iterable[bytes] | None) -> None:
+    """With nothing to write, remove the file of an earlier run, which would pass for this run's."""
+    if chunks is None:
+        path.unlink(missing_ok=True)
+        return
+    with path.open("wb") as file:
+        file.writelines(chunks)
+
+
 def compare(
-    paths: Sequence[Path], out: Path, sheet: Path | None, panel: Path | None, spec: Path | None, engine: Engine
+    paths: Sequence[Path], out: Path, sheet: Path | None, panel: Path | None, spec_file: Path | None, engine: Engine
 ) -> None:
     """Write distances.csv, diversity.csv, report.html and result.json."""
-    fields = _request(spec)
-    asked = parse(DistancesSpec, fields | {"samples": ["any"]})
-    if panel := panel or (None if asked.reference or asked.prepare.panel else _panel_in(paths)):
-        fields = _with_panel(fields, panel)
+    spec = _request(spec_file)
+    if panel := panel or (None if spec.reference or spec.prepare.panel else _panel_in(paths)):
+        spec = _with_panel(spec, panel)
     others = [path for path in (sheet, panel) if path]
     files = [file for path in paths for file in (_files_in(path, others) if path.is_dir() else [path])]
     out.mkdir(parents=True, exist_ok=True)
     with Progress(console=console) as progress:
 
-        def bar(description: str) -> Callable[[int, int], None]:
+        def bar(description: str) -> ProgressCallback:
             task = progress.add_task(description)
             return lambda done, total: progress.update(task, completed=done, total=total)
 
-        entries = list(_loaded(files, engine, progress))
+        loaded = progress.track(engine.load(files), len(files), description="Reading")
+        samples = [sample for of_one_file in loaded for sample in of_one_file]
         if sheet:
-            _apply_sheet(sheet, entries, engine)
-        samples = [entry.handle for entry in entries]
-        result = engine.distances(samples, progress=bar("Comparing"), **engine.with_gate_files(fields))
-        diversity = result if "diversity" in result else _diversity(result, samples, engine, bar("Diversity"))
-    metadata = {entry.name: entry.metadata for entry in entries}
-    page = report.render("distances", result, [metadata.get(name, {}) for name in result["names"]])
-    diversities = diversity.to_text(part="diversity") if diversity else None
-    texts = (result.to_text(), diversities, [page.encode()], [to_json(result)])
-    for name, chunks in zip(OUTPUTS, texts, strict=True):
-        if chunks is None:
-            (out / name).unlink(missing_ok=True)  # One of an earlier run would pass for this run's.
-            continue
-        with (out / name).open("wb") as file:
-            file.writelines(chunks)
-    for warning in result["warnings"]:
+            _apply_sheet(sheet, samples, engine)
+        result = engine.distances(spec.model_copy(update={"samples": [s.id for s in samples]}), bar("Comparing"))
+        diversity = result if result.diversity else _diversity(result, engine, bar("Diversity"))
+    metadata = {sample.id: sample.metadata for sample in samples}
+    _write(out / "distances.csv", result.to_text())
+    _write(out / "diversity.csv", diversity.to_text(part="diversity") if diversity else None)
+    _write(out / "report.html", [report.render(result, [metadata[id] for id in result.samples]).encode()])
+    _write(out / "result.json", [result.json_without()])
+    for warning in result.warnings:
         console.print(f"Warning: {warning['message']}")
-    console.print(
-        f"Compared {len(result['names'])} samples on {len(result['channels'])} channels. See {out / 'report.html'}"
-    )
+    console.print(f"Compared {len(result.names)} samples on {len(result.channels)} channels. See {out / 'report.html'}")

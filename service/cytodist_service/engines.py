@@ -1,66 +1,103 @@
 """Where `cytodist compare` does its work: in this process, or on a server."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from cytodist.io.files import read
-from cytodist.results import Result
+from cytodist.pipeline.in_memory import InMemoryStore
+from cytodist.pipeline.threads import cores
+from cytodist.results import DistancesResult, DiversityResult
 from cytodist.sample import Metadata
+from cytodist.specs.arguments import Progress
+from cytodist.specs.jobs import DistancesSpec, DiversitySpec
+from cytodist.specs.prepare import Combination, Gate, Not, Population
+from cytodist.summaries.types import expect
+
+T = TypeVar("T")
 
 
-class Entry(NamedTuple):
-    """One sample. `handle` is what the engine's functions take for it."""
-
+class LoadedSample(NamedTuple):
+    id: str
     name: str
     file: str
     metadata: Metadata
-    handle: Any
 
 
-class Engine:
-    """Works in this process."""
+class Engine(Protocol):
+    def load(self, files: Sequence[Path]) -> Iterator[list[LoadedSample]]:
+        """Yield the samples of each file in turn."""
 
-    distances: Callable[..., Result]
-    diversity: Callable[..., Result]
+    def set_metadata(self, sample: LoadedSample, metadata: Metadata) -> None: ...
 
+    def distances(self, spec: DistancesSpec, progress: Progress) -> DistancesResult: ...
+
+    def diversity(self, spec: DiversitySpec, progress: Progress) -> DiversityResult: ...
+
+
+def _on_every_core(function: Callable[[Path], T], files: Sequence[Path]) -> Iterator[tuple[Path, T]]:
+    pool = ThreadPoolExecutor(cores())
+    try:
+        yield from zip(files, pool.map(function, files), strict=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class LocalEngine:
     def __init__(self) -> None:
-        from cytodist import api as compute
+        self._store = InMemoryStore()
 
-        self.distances, self.diversity = compute.distances, compute.diversity
+    def load(self, files: Sequence[Path]) -> Iterator[list[LoadedSample]]:
+        for file, samples in _on_every_core(read, files):
+            ids = self._store.add(samples)
+            yield [LoadedSample(id, own.name, file.name, own.metadata) for id, own in zip(ids, samples, strict=True)]
 
-    def load(self, path: Path) -> list[Entry]:
-        return [Entry(sample.name, path.name, sample.metadata, sample) for sample in read(path)]
+    def set_metadata(self, sample: LoadedSample, metadata: Metadata) -> None:
+        sample.metadata.update(metadata)  # The sample in the store has this same dictionary.
 
-    def set_metadata(self, entry: Entry, metadata: Metadata) -> None:
-        entry.metadata.update(metadata)
+    def distances(self, spec: DistancesSpec, progress: Progress) -> DistancesResult:
+        return self._store.run(spec, DistancesResult, None, progress)
 
-    def with_gate_files(self, fields: Any) -> Any:
-        """Return a request with its gate files named as the engine needs."""
-        return fields
+    def diversity(self, spec: DiversitySpec, progress: Progress) -> DiversityResult:
+        return self._store.run(spec, DiversityResult, None, progress)
 
 
-class RemoteEngine(Engine):
+class RemoteEngine:
     def __init__(self, url: str, key: str | None) -> None:
         from cytodist.client import Client
 
-        self.client = Client(url, key, retry_seconds=0)
-        self.client.request("GET", "/healthz")
-        self.client.retry_seconds = 120
-        self.distances, self.diversity = self.client.distances, self.client.diversity
+        with Client(url, key, retry_seconds=0) as impatient:  # A wrong address should fail at once.
+            impatient.request("GET", "/healthz")
+        self._client = Client(url, key)
 
-    def load(self, path: Path) -> list[Entry]:
-        return [Entry(sample["name"], path.name, sample["metadata"], sample) for sample in self.client.upload(path)]
+    def load(self, files: Sequence[Path]) -> Iterator[list[LoadedSample]]:
+        for file, samples in _on_every_core(self._client.upload, files):
+            yield [LoadedSample(sample["id"], sample["name"], file.name, sample["metadata"]) for sample in samples]
 
-    def set_metadata(self, entry: Entry, metadata: Metadata) -> None:
-        super().set_metadata(entry, metadata)
-        self.client.set_metadata(entry.handle, metadata)
+    def set_metadata(self, sample: LoadedSample, metadata: Metadata) -> None:
+        sample.metadata.update(metadata)
+        self._client.set_metadata(sample.id, metadata)
 
-    def with_gate_files(self, fields: Any) -> Any:
-        if isinstance(fields, list):
-            return list(map(self.with_gate_files, fields))
-        if not isinstance(fields, dict):
-            return fields
-        if fields.get("type") == "population" and Path(fields["file"]).is_file():
-            return fields | {"file": self.client.upload_gates(fields["file"])["id"]}
-        return {name: self.with_gate_files(value) for name, value in fields.items()}
+    def _with_uploaded_files(self, gate: Gate) -> Gate:
+        """Upload each gate file that is named by a local path, and name it by its id."""
+        match gate:
+            case Population() if Path(gate.file).is_file():
+                return gate.model_copy(update={"file": self._client.upload_gates(gate.file)["id"]})
+            case Combination():
+                return gate.model_copy(update={"gates": list(map(self._with_uploaded_files, gate.gates))})
+            case Not():
+                return gate.model_copy(update={"gate": self._with_uploaded_files(gate.gate)})
+            case _:
+                return gate
+
+    def distances(self, spec: DistancesSpec, progress: Progress) -> DistancesResult:
+        if spec.prepare.gate:
+            prepare = spec.prepare.model_copy(update={"gate": self._with_uploaded_files(spec.prepare.gate)})
+            spec = spec.model_copy(update={"prepare": prepare})
+        result = self._client.run("/v1/distances", progress, **spec.model_dump(mode="json", exclude_unset=True))
+        return expect(result, DistancesResult)
+
+    def diversity(self, spec: DiversitySpec, progress: Progress) -> DiversityResult:
+        result = self._client.run("/v1/diversity", progress, **spec.model_dump(mode="json", exclude_unset=True))
+        return expect(result, DiversityResult)

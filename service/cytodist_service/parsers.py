@@ -125,7 +125,7 @@ class Parsers:
                 wait([future])
                 raise ParserStoppedError(
                     f"Parsing it took longer than the limit of {self._settings.max_parse_seconds:g} seconds "
-                    "(CYTODIST_MAX_PARSE_SECONDS), so nothing was stored. Send it in parts, or as FCS or Parquet."
+                    "(CYTODIST_MAX_PARSE_SECONDS), so nothing was stored. Send it in smaller parts."
                 )
             return future.result()
         except (BrokenProcessPool, MemoryError):

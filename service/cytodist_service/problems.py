@@ -2,45 +2,57 @@
 
 import errno
 import logging
-from typing import Any
+from http import HTTPStatus
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from cytodist.bundle import to_json
 from cytodist.errors import CytodistError, InputError, ServiceError
 from cytodist.specs.base import explain
+from cytodist.text.json import to_json
 from cytodist_worker.logs import event
 
 MEDIA_TYPE = "application/problem+json"
-RETRY_AFTER = {429: "5", 503: "2", 507: "60"}
+RETRY_AFTER_SECONDS = {429: 5, 503: 2, 507: 60}
+ERROR_CODES: dict[str, tuple[tuple[int, ...], str]] = {
+    "incomplete_body": ((400,), "The connection closed before the whole body had arrived."),
+    "http_error": ((400, 405), "The request does not follow HTTP, or the path does not take this method."),
+    "unauthorized": ((401,), "The API key is missing, unknown or revoked."),
+    "forbidden": ((403,), "The key is read-only, or a server without keys was called from elsewhere."),
+    "not_found": ((404,), "The path names nothing."),
+    "conflict": ((409,), "A sample is in use, a job has no result, or an idempotency key was used before."),
+    "limit_exceeded": ((413, 422), "The request is past a stated limit."),
+    "invalid_request": ((422,), "A field is wrong, or names something that does not exist."),
+    "unreadable_file": ((422,), "A file is damaged or ambiguous."),
+    "cannot_prepare": ((422,), "The channels, scales, gates or thresholds do not fit the samples."),
+    "unsuitable_measure": ((422,), "The summary, metric or diversity measure does not suit the data."),
+    "not_certified": ((422,), "A distance could not be proved exact."),
+    "queue_full": ((429,), "The project has too many unfinished jobs."),
+    "internal_error": ((500,), "The server failed, and its log has the cause."),
+    "unusable_data_directory": ((500,), "Something stored is of a format that this release cannot read."),
+    "unavailable": ((503,), "Redis or the workers are away. Nothing is lost."),
+    "disk_full": ((507,), "The server's disk is full, so nothing was stored."),
+}
+"""Each code of a problem, with the statuses that it comes with and its meaning."""
 
 
-class Problem(BaseModel):
-    """`detail` names the cause and the way out. `code` is for programs."""
-
-    type: str
-    title: str
-    status: int
-    detail: str
-    code: str
-
-
-def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def declared(*statuses: int) -> dict[int | str, dict[str, object]]:
     """Return the OpenAPI responses of a route that can fail with these statuses."""
+
+    def description(status: int) -> str:
+        codes = (f"`{code}`" for code, (own_statuses, _) in ERROR_CODES.items() if status in own_statuses)
+        return f"{HTTPStatus(status).phrase}: {', '.join(codes)}"
+
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {
-        status: {"description": ServiceError("", "", status).problem()["title"], "content": content}
-        for status in statuses
-    }
+    return {status: {"description": description(status), "content": content} for status in statuses}
 
 
 def _known(error: Exception) -> CytodistError:
+    """Turn any exception into the error that the caller is told of."""
     if isinstance(error, CytodistError):
         return error
     if isinstance(error, RequestValidationError):
@@ -62,8 +74,8 @@ def _known(error: Exception) -> CytodistError:
 def respond(request: Request, error: Exception) -> Response:
     known = _known(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
-    if known.status in RETRY_AFTER:
-        headers["Retry-After"] = RETRY_AFTER[known.status]
+    if known.status in RETRY_AFTER_SECONDS:
+        headers["Retry-After"] = str(RETRY_AFTER_SECONDS[known.status])
     if known.status == 401:  # Basic makes a browser ask for the key.
         from_browser = "text/html" in request.headers.get("accept", "")
         headers["WWW-Authenticate"] = 'Basic realm="cytodist: your key is the password"' if from_browser else "Bearer"

@@ -8,7 +8,7 @@ import sys
 import uvicorn
 
 from cytodist.errors import CytodistError
-from cytodist.pipeline.local import cores
+from cytodist.pipeline.threads import cores
 from cytodist.warmup import is_compiled, warm_up
 from cytodist_service.access import is_loopback
 from cytodist_service.app import create_app

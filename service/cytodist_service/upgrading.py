@@ -3,8 +3,8 @@
 from cytodist_service.parsers import Parsers
 from cytodist_worker import logs
 from cytodist_worker.backend import Backend
-from cytodist_worker.store.intake import Labelling, stage
-from cytodist_worker.store.upgrade import upgrade_samples
+from cytodist_worker.store.intake import UploadOptions, stage
+from cytodist_worker.store.upgrade import upgrade
 
 UPLOADS_PER_LOG_LINE = 100
 
@@ -16,7 +16,7 @@ def ensure_upgraded(backend: Backend) -> None:
         return
     logs.configure(settings.log_level)
     with Parsers(1, settings) as parsers:
-        steps = upgrade_samples(directory, lambda upload: parsers.submit(stage, upload, Labelling(), settings).result())
+        steps = upgrade(directory, lambda upload: parsers.submit(stage, upload, UploadOptions(), settings).result())
         for done, total in steps:
             if done % UPLOADS_PER_LOG_LINE == 0:
                 logs.event("upgrading stored samples", done=done, uploads=total)

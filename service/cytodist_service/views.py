@@ -1,15 +1,17 @@
 """What the API shows of stored samples, gates, references and jobs."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from cytodist.analysis.library import FrozenRecipe
+from cytodist.errors import Problem
 from cytodist.prepare.gate_files import Format
+from cytodist.results import AnyResult
 from cytodist.sample import Kind, Metadata
+from cytodist.specs.jobs import JobKind
+from cytodist.specs.recipe import FrozenRecipe
 from cytodist.text.messages import Notice
-from cytodist_service.problems import Problem
 from cytodist_worker.store.gates import GateRecord
 from cytodist_worker.store.jobs import JobRecord
 from cytodist_worker.store.project import Project
@@ -88,36 +90,32 @@ class Progress(BaseModel):
     total: int
 
 
-class Result(BaseModel, extra="allow"):
-    """Each kind of job adds its own fields; see docs/api.md."""
-
-    spec: dict[str, Any] = Field(description="The request with every default resolved")
-    samples: list[str]
-    names: list[str]
-    channels: list[str]
-    warnings: list[Notice]
-    matrix: list[list[float | None]] | None = Field(None, description="Of a distances job")
+JobResult = Annotated[AnyResult, Field(discriminator="kind")]
 
 
 class Job(BaseModel):
     id: str
-    kind: str
+    kind: JobKind
     status: Status
     progress: Progress
     created: datetime
     ended: datetime | None
     error: Problem | None
-    result: Result | None = None
+    result: JobResult | None = Field(None, description="Null until the job has succeeded, and in lists of jobs")
 
     @classmethod
     def of(cls, project: Project, record: JobRecord) -> Self:
-        done = record.tasks * (record.ending == "succeeded") if record.ending else project.ledger(record.id).progress()
-        return cls.model_validate(
-            {
-                **dict(record),
-                "status": record.ending or ("queued" if done is None else "running"),
-                "progress": Progress(done=min(done or 0, record.tasks), total=record.tasks),
-                "created": _moment(record.created),
-                "ended": record.ended and _moment(record.ended),
-            }
+        """Describe a job without its result."""
+        if record.ending:
+            done: int | None = record.tasks if record.ending == "succeeded" else 0
+        else:
+            done = project.claims(record.id).progress()
+        return cls(
+            id=record.id,
+            kind=record.kind,
+            status=record.ending or ("queued" if done is None else "running"),
+            progress=Progress(done=min(done or 0, record.tasks), total=record.tasks),
+            created=_moment(record.created),
+            ended=_moment(record.ended) if record.ended else None,
+            error=record.error,
         )

@@ -40,13 +40,13 @@ def chunked(
 
 
 def job_response(project: Project, record: JobRecord, status: int = 200) -> Response:
-    """Answer with a job. A result is spliced in as it is stored, never parsed."""
+    """Answer with a job. Its result is spliced in as stored text, since parsing a large matrix would be slow."""
     head = Job.of(project, record).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
-    result = project.jobs.result_json(record.id) if record.ending == "succeeded" else [b"null"]
+    result = project.jobs.result_json(record) if record.ending == "succeeded" else [b"null"]
     return chunked(chain([head], result, [b"}"]), JSON, status, {"Location": f"/v1/jobs/{record.id}"})
 
 
-async def awaited(request: Request, project: Project, id: str, seconds: float) -> JobRecord:
+async def wait_for_end(request: Request, project: Project, id: str, seconds: float) -> JobRecord:
     """Return a job's record once it has ended, or time is up."""
     async for record in watch(request, project, id, seconds):
         latest = record

@@ -73,8 +73,8 @@ def test_ordination_tests_and_tree_agree_with_scikit_bio(samples, result):
 
 def test_a_large_ordination_finds_the_same_axes(result, monkeypatch):
     whole = structure.ordination(result.matrix, 2)["coordinates"]
-    monkeypatch.setattr(structure, "FEW", 5)
-    assert structure.ordination(result.matrix, 2)["coordinates"] == pytest.approx(whole)
+    monkeypatch.setattr(structure, "MAX_DENSE_SAMPLES", 5)
+    assert structure.ordination(result.matrix, 2)["coordinates"] == pytest.approx(np.array(whole))
 
 
 def test_strata_reveal_a_difference_within_donors(rng):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import cytodist
 from cytodist.errors import InputError, LimitError, ReadError
 from cytodist.limits import DEFAULT_LIMITS, Limits
-from cytodist_worker.store.intake import Labelling, Upload, stage
+from cytodist_worker.store.intake import Upload, UploadOptions, stage
 from tests.samples import floats, raw_fcs, read_bytes
 
 INTEGERS = {"$DATATYPE": "I", "$P1B": 16}
@@ -81,7 +81,7 @@ def test_each_data_set_is_a_sample(tmp_path):
     data = raw_fcs(TWO, "A", 2, {"$NEXTDATA": 4104}) + raw_fcs(floats([3]), "B", 1)
     samples = read_bytes(tmp_path, data, "tube.lmd")
     assert [(s.name, s.events.values.tolist()) for s in samples] == [("tube", [[1], [2]]), ("tube#2", [[3]])]
-    assert read_bytes(tmp_path, data[:4104])[0].header.warnings[0].code == "missing_data_set"
+    assert read_bytes(tmp_path, data[:4104])[0].header.warnings[0]["code"] == "missing_data_set"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_an_upload_is_read_in_bounded_memory(tmp_path):
         file.truncate(4096 + size)
     read_bytes(tmp_path, raw_fcs(TWO, "A", 2))
     tracemalloc.start()
-    [staged] = stage(Upload(path, None, "0" * 64, 0), Labelling(), DEFAULT_LIMITS)
+    [staged] = stage(Upload(path, None, "0" * 64, 0), UploadOptions(), DEFAULT_LIMITS)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.load(staged.folder / "values.npy", mmap_mode="r").shape == (size // 32, 8)
@@ -209,3 +209,11 @@ def test_any_bytes_give_a_sample_or_a_refusal(tmp_path_factory, keywords, intege
         assert type(sample.header).model_validate_json(sample.header.model_dump_json()) == sample.header
     with suppress(InputError):
         assert cytodist.distances(samples, threads=1).matrix[0, 0] == 0
+
+
+def test_a_data_segment_that_ends_before_it_starts_is_refused(tmp_path):
+    def swapped(first, last):
+        return last, first
+
+    with pytest.raises(ReadError, match="ends before it starts"):
+        read_bytes(tmp_path, raw_fcs(TWO, ["a"], None, header=swapped, offsets=swapped))

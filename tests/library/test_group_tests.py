@@ -9,6 +9,7 @@ from scipy import stats
 import cytodist
 from cytodist import from_array
 from cytodist.errors import InputError
+from cytodist.results import DistancesResult
 from tests.samples import AS_IS, codes, cohort, matrix_of, rows_of
 
 BATCHES = np.repeat([0, 1], 15)
@@ -228,7 +229,7 @@ def test_metadata_is_matched_to_rows_by_sample_and_not_by_position(rng, names):
     assert cytodist.analyse(result, shuffled, group="g").permanova == right
     if names == "distinct":
         for given in (shuffled, [s.metadata for s in shuffled], {s.name: s.metadata for s in shuffled}):
-            assert cytodist.analyse(cytodist.Result(result), given, group="g").permanova == right
+            assert cytodist.analyse(DistancesResult.from_fields(result), given, group="g").permanova == right
         misspelt = [samples[0].metadata | {"name": "t00"}, *(s.metadata for s in samples[7:0:-1])]
         with pytest.raises(InputError, match="rows for 't0'"):
             cytodist.analyse(result, iter(misspelt), group="g")

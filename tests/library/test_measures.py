@@ -54,14 +54,14 @@ def test_forty_channels_store_only_what_is_filled(rng):
 
 def test_probability_bins_hold_equal_shares_and_medians_can_be_centres(rng):
     samples = list(rng.lognormal(size=(2, 512, 3)))
-    assert fitted(samples, type="probability_bins", bins=16).model["mass"] == pytest.approx(np.full(16, 1 / 16))
-    centres = fitted(samples, type="probability_bins", bins=1, center="median").model["centres"]
+    assert fitted(samples, type="probability_bins", bins=16).model.shares == pytest.approx(np.full(16, 1 / 16))
+    centres = fitted(samples, type="probability_bins", bins=1, center="median").model.centres
     assert centres[0] == pytest.approx(np.median(np.vstack(samples), axis=0))
 
 
 def test_kmeans_is_as_tight_as_scikit_learns():
     arrays = list(cohort(0, 2, 2000, 4))
-    points, centres = np.vstack(arrays), fitted(arrays, type="kmeans", bins=32).model["centres"]
+    points, centres = np.vstack(arrays), fitted(arrays, type="kmeans", bins=32).model.centres
     assert (
         cdist(points, centres, "sqeuclidean").min(axis=1).sum() < 1.05 * KMeans(32, random_state=0).fit(points).inertia_
     )
@@ -83,7 +83,7 @@ def test_a_costly_channel_is_passed_over(rng):
     points = rng.normal(size=(500, 1)) + rng.normal(0, [0.01, 0.3], (500, 2))
     for costs, first in (([1.0, 1], 0), ([9.0, 1], 1)):
         assert (
-            tree.regression_tree(points, np.ones(500), 1.0 * (points[:, :1] > 0), np.array(costs), 0.01)["channel"][0]
+            tree.regression_tree(points, np.ones(500), 1.0 * (points[:, :1] > 0), np.array(costs), 0.01).channel[0]
             == first
         )
 
@@ -193,12 +193,10 @@ def test_mean_and_median_distance_over_all_ordered_pairs(seed, events, p, ties):
 
 def test_a_common_depth_makes_entropies_comparable(rng):
     arrays = [rng.normal(size=(events, 3)) for events in (200, 20_000)]
-    uneven = cytodist.diversity(arrays, measures=[{"type": "shannon"}], summary={"type": "equal_bins", "divisions": 12})
-    even = cytodist.diversity(
-        arrays, measures=[{"type": "shannon"}], summary={"type": "equal_bins", "divisions": 8}, depth="smallest"
-    )
+    request = {"measures": [{"type": "shannon"}], "summary": {"type": "equal_bins", "divisions": 12}}
+    uneven, even = (cytodist.diversity(arrays, depth=depth, **request) for depth in (None, "smallest"))
     assert np.ptp(uneven.diversity[0]["values"]) > 0.4 and "uneven_event_counts" in codes(uneven)
-    assert np.ptp(even.diversity[0]["values"]) < 0.2 and "uneven_event_counts" not in codes(even)
+    assert np.ptp(even.diversity[0]["values"]) < 0.1 and "uneven_event_counts" not in codes(even)
     assert even.spec["depth"] == 200
 
 

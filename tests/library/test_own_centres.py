@@ -85,14 +85,11 @@ def test_it_is_pots_emd_on_summaries_that_keep_each_samples_mean(seed, events, w
     samples = [from_array(values, weights=masses) for values in arrays]
     library = cytodist.build_reference(samples[:2], prepare=AS_IS, metric={"type": "emd", "ground_p": p})
     found = cytodist.distances(samples, reference=library).matrix
-    own = cytodist.extend_reference(library, samples).summaries
+    own = [member.summary for member in cytodist.extend_reference(library, samples).summarised]
     means = np.array([np.average(values, axis=0, weights=masses) for values in arrays])
-    assert np.array([s["weights"] @ s["points"] for s in own]) == pytest.approx(means)
+    assert np.array([s.weights @ s.points for s in own]) == pytest.approx(means)
     assert (found >= cdist(means, means, "minkowski", p=p) - 1e-9).all()
-    right = [
-        [ot.emd2(a["weights"], b["weights"], cdist(a["points"], b["points"], "minkowski", p=p)) for b in own]
-        for a in own
-    ]
+    right = [[ot.emd2(a.weights, b.weights, cdist(a.points, b.points, "minkowski", p=p)) for b in own] for a in own]
     assert found == pytest.approx(np.array(right), rel=1e-9, abs=1e-12)
 
 

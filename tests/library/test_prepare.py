@@ -7,7 +7,7 @@ from cytodist import from_array
 from cytodist.errors import PreparationError
 from cytodist.example import fcs_bytes
 from cytodist.io.kinds import Column, kinds_of
-from cytodist.prepare import transforms
+from cytodist.prepare.functions import transformed
 from cytodist.specs.prepare import Arcsinh
 from tests.samples import ALL_EVENTS, AS_IS, as_fcs, codes, cohort, floats, means, raw_fcs, read_bytes
 
@@ -238,4 +238,4 @@ def test_arcsinh_agrees_with_numpy_at_every_scale(rng):
     values = np.concatenate(
         [[0.0], rng.normal(size=100_000), rng.normal(size=100_000) * 10 ** rng.uniform(-250, 250, 100_000)]
     )
-    np.testing.assert_allclose(transforms.apply(Arcsinh(cofactor=5), values), np.arcsinh(values / 5), rtol=1e-15)
+    np.testing.assert_allclose(transformed(values, Arcsinh(cofactor=5)), np.arcsinh(values / 5), rtol=1e-15)

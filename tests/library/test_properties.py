@@ -44,7 +44,16 @@ def matrix(arrays, summary, metric, weights=None, outcomes=None):
 
 
 def same(first, second):
-    return np.allclose(first, second, rtol=1e-7, atol=1e-7 * np.nanmax(first), equal_nan=True)
+    """Nulls and zeros alone would agree whatever the code did, so every test must give some real distances."""
+    assert (first > 0).any() and np.isfinite(first).all()
+    return np.allclose(first, second, rtol=1e-7, atol=1e-7 * first.max())
+
+
+def tubes(seed, count, metric):
+    """KL is finite only if every sample fills every bin, so for KL the samples share a set of events."""
+    rng = np.random.default_rng(seed)
+    arrays = [values + rng.normal(size=3) for values in cohort(seed, count, 60, 3)]
+    return [np.vstack([values, *arrays]) for values in arrays] if metric == KL else arrays
 
 
 @pytest.mark.parametrize(("summary", "metric"), MEASURES, ids=lambda spec: "-".join(map(str, spec.values())))
@@ -53,23 +62,24 @@ class TestEveryMeasure:
     @settings(max_examples=4)
     def test_is_a_repeatable_pseudometric(self, summary, metric, seed):
         rng = np.random.default_rng(seed)
-        arrays = [values + rng.normal(size=3) for values in cohort(seed, 4, 60, 3)]
+        arrays = tubes(seed, 4, metric)
         arrays.append(rng.permutation(arrays[0]))
         found = matrix(arrays, summary, metric, outcomes=[0, 1, 2, 3, 0])
-        assert np.array_equal(found, matrix(arrays, summary, metric, outcomes=[0, 1, 2, 3, 0]), equal_nan=True)
-        assert np.array_equal(found, found.T, equal_nan=True)
-        assert not (found < 0).any() and not np.diag(found).any()
-        assert found[0, 4] <= 1e-7 * np.nanmax(found)
+        assert np.array_equal(found, matrix(arrays, summary, metric, outcomes=[0, 1, 2, 3, 0]))
+        assert np.array_equal(found, found.T)
+        assert (found[np.triu_indices(4, 1)] > 0).all() and not np.diag(found).any()
+        assert found[0, 4] <= 1e-7 * found.max()
         assert same(found, matrix(arrays[::-1], summary, metric, outcomes=[0, 3, 2, 1, 0])[::-1, ::-1])
-        if metric not in (CORRELATION, KL) and (summary["type"] != "density" or metric == L2):
-            assert (found[:, None] <= found[:, :, None] + found[None] + 1e-9 * found.max()).all()
+        if metric != KL and (summary["type"] != "density" or metric == L2):
+            found = np.sqrt(found) if metric == CORRELATION else found  # Its root is a Euclidean distance.
+            assert (found[:, None] <= found[:, :, None] + found[None] + 1e-7 * found.max()).all()
 
     @given(seed=st.integers(0, 2**32))
     @settings(max_examples=3)
     def test_ignores_sample_size_and_honours_weights(self, summary, metric, seed):
         rng = np.random.default_rng(seed)
-        arrays = [values + rng.normal(size=3) for values in cohort(seed, 3, 60, 3)]
-        counts = rng.integers(0, 4, 60)
+        arrays = tubes(seed, 3, metric)
+        counts = rng.integers(1 if metric == KL else 0, 4, len(arrays[0]))
         repeated = [arrays[0].repeat(counts, axis=0), *arrays[1:]]
         assert same(matrix(repeated, summary, metric), matrix(arrays, summary, metric, [counts, None, None]))
         if parse(DiversitySpec, {"samples": ["any"], "summary": summary}).summary.has_own_centres:
@@ -79,7 +89,10 @@ class TestEveryMeasure:
 
     def test_copes_with_one_event_and_a_constant_channel(self, summary, metric):
         found = matrix([[[0, 7, 1]], [[3, 7, 5]], [[0, 7, 1], [3, 7, 5]]], summary, metric)
-        assert metric in (KL, CORRELATION) or (np.isfinite(found).all() and found[0, 1] > 0)
+        if summary == BINS and metric in (KL, CORRELATION):  # The shares are (1, 0), (0, 1) and (1/2, 1/2).
+            assert found[0] == pytest.approx([0, np.nan if metric == KL else 2, np.nan], nan_ok=True)
+        else:
+            assert np.isfinite(found).all() and found[0, 1] > 0
         if metric == EMD and summary["type"] != "marginals":
             assert found[0] == pytest.approx([0, 5, 2.5])
 

@@ -59,7 +59,10 @@ def test_a_profile_holds_the_quantiles_of_all_finite_events(seed, events, dtype)
     values = (rng.normal(size=events) * 10 ** rng.uniform(-2, 6, events)).astype(dtype)
     profile = from_array(rng.permutation(np.r_[values, [np.nan, np.inf]].astype(dtype))).header.channels[0].profile
     ordered = np.sort(values)
-    for found, exact in ((profile.p25, ordered[events // 4]), (profile.p02, ordered[max(events // 50, events >= 20)])):
+    for found, exact in (
+        (profile.p25, ordered[events // 4]),
+        (profile.p02, ordered[max(events // 50, 1 if events >= 10 else 0)]),
+    ):
         assert 8 / 9 <= found / exact <= 1 + 1e-6 or abs(exact) < 1e-6
     assert (profile.lowest, profile.highest, profile.share_at_highest) == (ordered[0], ordered[-1], 1 / events)
     assert profile.low <= profile.p02 <= profile.p25 <= profile.p99 <= profile.high
@@ -86,7 +89,10 @@ def test_a_rare_bright_population_is_possible(rng):
 def test_a_rare_population_keeps_a_narrow_range_linear(rng):
     tubes = [rng.lognormal(0, 0.5, (50_000, 3)) - 0.6 for _ in range(2)]
     tubes[0][:40, 0], tubes[1][:5, 0] = rng.lognormal(6, 0.3, 40), rng.lognormal(6, 0.3, 5)
-    found = cytodist.distances([from_array(tube, DYES) for tube in tubes], summary={"type": "first_moment"})
+    found = cytodist.distances(
+        [from_array(np.c_[rng.normal(400, 80, 50_000), tube], ["FSC-A", *DYES]) for tube in tubes],
+        summary={"type": "first_moment"},
+    )
     assert found.events == [50_000] * 2 and found.spec["prepare"]["transform"]["cofactor"] < 1
 
 
@@ -113,7 +119,9 @@ def test_wild_events_never_get_transformed_values_a_second_transform(rng, wild):
     cytometer=st.sampled_from(["Helios", "FACSCalibur"]),
 )
 @settings(max_examples=40)
-def test_no_keyword_decides_a_borderline_file(tmp_path_factory, seed, noise, bright, offset, cytometer):
+def test_neither_the_instrument_nor_a_matrix_decides_a_borderline_file(
+    tmp_path_factory, seed, noise, bright, offset, cytometer
+):
     folder, values = tmp_path_factory.mktemp("tubes"), stained(np.random.default_rng(seed), noise, bright)
     keywords = {"$CYT": cytometer, "SPILL": "3,FITC-A,PE-A,APC-A,1,0.01,0,0,1,0,0,0,1"}
     [file] = read_bytes(folder, fcs_bytes(values + offset * noise, dict.fromkeys(DYES, ""), keywords))
@@ -148,6 +156,52 @@ def test_the_copy_of_a_sparse_channel_is_found_in_any_order_of_rows(seed, share)
     for rows in (values, values[np.argsort(values[:, 0])], values[np.argsort(values[:, 1])]):
         kinds = [channel.kind for channel in from_array(rows, ["CD3", "CD4", "CD3_asinh"]).header.channels]
         assert kinds == ["marker", "marker", "twin"]
+
+
+def test_one_wild_event_does_not_hide_a_copy(rng):
+    values = stained(rng, 50, 8000)
+    values[:, 2] = np.arcsinh(values[:, 0] / 150)
+    values[7, 0] = 1e30
+    assert [channel.kind for channel in from_array(values, ["CD3", "CD4", "CD3_scaled"]).header.channels][2] == "twin"
+
+
+def test_a_gated_subset_of_log_amplified_events_keeps_its_transform(tmp_path, rng):
+    levels = rng.uniform(300, 900, (EVENTS, 3)).astype("<u2")
+    stored = {"$DATATYPE": "I"} | {f"$P{n}{k}": v for n in (1, 2, 3) for k, v in (("B", 16), ("E", "4,1"))}
+    [file], [few] = (read_bytes(tmp_path, raw_fcs(levels[:n].tobytes(), DYES, n, stored)) for n in (EVENTS, 30))
+    for sample in (file, few, *read_bytes(tmp_path, as_csv(file))):
+        assert recipe([sample])[1] == {"type": "arcsinh", "cofactor": 1}
+
+
+def test_no_small_or_unstained_tube_changes_the_scale_of_a_transformed_job(tmp_path, rng):
+    tubes = [from_array(INSTRUMENTS["arcsinh"][0](rng), DYES) for _ in range(2)]
+    tiny = INSTRUMENTS["arcsinh"][0](rng)[:15]
+    tiny[0, 0] = 500
+    assert recipe([*tubes, from_array(tiny, DYES)])[1] == "none"
+    for linear in (stained(rng, 50, 1000)[:40], rng.normal(0, 50, (EVENTS, 3))):
+        with pytest.raises(PreparationError, match="different scales"):
+            recipe([*tubes, from_array(linear, DYES)])
+    keywords, values = {"SPILL": "3,FITC-A,PE-A,APC-A,1,0.2,0,0,1,0,0,0,1"}, INSTRUMENTS["arcsinh"][0](rng)
+    files = [read_bytes(tmp_path, fcs_bytes(values[:n], dict.fromkeys(DYES, ""), keywords))[0] for n in (EVENTS, 40)]
+    assert means(files)[1] == pytest.approx(values[:40].mean(axis=0))
+
+
+@pytest.mark.parametrize(("noise", "autofluorescence"), [(50, 100), (100, 300), (5, 0)])
+def test_an_unstained_control_follows_its_job_and_its_reference(rng, noise, autofluorescence):
+    values = [stained(rng, 2 * noise, 8000), stained(rng, 2 * noise, 8000), stained(rng, noise, 1, 0)]
+    tubes = [from_array(tube + autofluorescence, DYES) for tube in values]
+    assert recipe(tubes)[1] == {"type": "arcsinh", "cofactor": 150}
+    assert cytodist.neighbors(tubes[2:], cytodist.build_reference(tubes[:2])).queries[0]["unlike_any"]
+
+
+def test_an_unstained_mass_tube_is_told_from_a_transformed_one_by_its_dna(rng):
+    def tube(values, dna):
+        return from_array(np.c_[values, dna], [*METALS, "Ir191Di"])
+
+    counts, dna = INSTRUMENTS["mass"][0](rng), rng.normal(600, 50, EVENTS)
+    assert recipe([tube(counts, dna), tube(np.maximum(stained(rng, 1, 1, 0), 0), dna)])[1]["cofactor"] == 5
+    with pytest.raises(PreparationError, match="different scales"):
+        recipe([tube(counts, dna), tube(np.arcsinh(counts / 5), np.arcsinh(dna / 5))])
 
 
 def test_dozens_of_absurd_values_are_all_dropped(rng):
@@ -204,6 +258,6 @@ def test_a_library_of_format_1_refuses_a_query_that_it_would_have_compensated_tw
     tubes = [from_array(stained(rng, 40, 10_000), DYES) for _ in range(3)]
     library = cytodist.build_reference(tubes, prepare=asked)
     assert cytodist.neighbors(tubes[:1], library).queries[0]["neighbors"][0]["distance"] == 0
-    library.summaries[0] = library.summaries[0] | {"levels": np.full(3, np.nan)}
+    library.summarised[0].levels = None
     with pytest.raises(PreparationError, match="Build the reference anew"):
         cytodist.neighbors(tubes[:1], library)

@@ -47,6 +47,13 @@ def test_a_table_joined_from_files_of_two_encodings_is_read_as_written(tmp_path)
     assert [row.metadata for row in rows] == [{GAMMA: "5 µl"}, {GAMMA: "5 µl €"}]
 
 
+def test_a_label_is_one_label_however_its_accent_is_written(tmp_path):
+    samples = read_bytes(tmp_path, "type,CD3\nna\u00efve,1\nnai\u0308ve,2\nmemory,3\n")
+    for spelling in ("na\u00efve", "nai\u0308ve"):
+        gate = {"type": "label", "column": "type", "values": [spelling]}
+        assert cytodist.diversity(samples, prepare={"gate": gate}).events == [2]
+
+
 def test_a_no_break_space_does_not_make_another_sample(tmp_path):
     samples = read_bytes(tmp_path, "sample,CD3\ntube 1,1\ntube\u00a01,2\ntube 2,3\n")
     assert [(sample.name, sample.header.events) for sample in samples] == [("tube 1", 2), ("tube 2", 1)]

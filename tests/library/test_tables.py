@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import re
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -10,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cytodist.errors import InputError, ReadError
-from cytodist.io.files import match_key
-from cytodist.io.sheet import match_rows, read_sheet
+from cytodist.io.sheet import read_sheet
+from cytodist.io.sheet_matching import KnownSample, NameIndex, match_rows
 from cytodist.io.spillover import read_spillover
 from cytodist.limits import DEFAULT_LIMITS
 from tests.samples import read_bytes
@@ -126,43 +128,44 @@ def test_what_is_ambiguous_or_wrong_is_refused_with_its_cause(tmp_path, text, ca
         read_bytes(tmp_path, text)
 
 
-CELLS = [
-    "1",
-    "2.5",
-    "1,5",
-    "-",
-    "",
-    " ",
-    "NA",
-    "inf",
-    "id",
-    "wt",
-    "CD3",
-    '"',
-    '"a\nb"',
-    "é",
-    "Total",
-    "1e999",
-    "::",
-    "\x0c",
-]
+NUMBERS = {"1": 1, "2.5": 2.5, "-3": -3, " 4 ": 4, "5e-1": 0.5, '"6"': 6, "": np.nan, "NA": np.nan}
+OTHER_CELLS = ["1,5", "-", " ", "inf", "id", "wt", "CD3", '"', '"a\nb"', "é", "Total", "1e999", "::", "\x0c"]
 
 
-@given(st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=5), st.sampled_from(",;\t "))
+@given(
+    rows=st.lists(st.lists(st.sampled_from(list(NUMBERS)), min_size=2, max_size=2), min_size=1, max_size=6),
+    delimiter=st.sampled_from(",\t|"),
+    slip=st.none() | st.sampled_from(["-", "CD3", "é", "::", "1.2.3", "12abc"]),
+)
+@settings(max_examples=200)
+def test_a_table_gives_exactly_its_numbers_or_names_the_slip(tmp_path_factory, rows, delimiter, slip):
+    rows = [["1", "1"], *rows, ["2.5", slip or "1"], ["1", "1"]]
+    lines = [["FSC-A", "CD4", "CD8"], *([str(100 * number), *row] for number, row in enumerate(rows, 1))]
+    text = "\n".join(map(delimiter.join, lines))
+    if slip:
+        with pytest.raises(ReadError, match=f"Line {len(lines) - 1} has '{slip}' in column 'CD8'"):
+            read_bytes(tmp_path_factory.getbasetemp(), text)
+        return
+    [sample] = read_bytes(tmp_path_factory.getbasetemp(), text)
+    right = [[100 * number, *map(NUMBERS.get, row)] for number, row in enumerate(rows, 1)]
+    assert [channel.name for channel in sample.header.channels] == lines[0]
+    assert np.array_equal(sample.events.values, right, equal_nan=True)
+
+
+@given(st.lists(st.lists(st.sampled_from([*NUMBERS, *OTHER_CELLS]), max_size=4), max_size=5), st.sampled_from(",;\t "))
 @settings(max_examples=800)
-def test_any_text_gives_samples_or_a_refusal(tmp_path_factory, rows, delimiter):
-    folder = tmp_path_factory.getbasetemp()
-    (folder / "sheet").write_text(text := "\n".join(map(delimiter.join, rows)))
-    readers = (
-        lambda: read_bytes(folder, text),
-        lambda: read_sheet(folder / "sheet", None, DEFAULT_LIMITS),
-        lambda: read_spillover(text.encode()).channels,
-    )
-    for reader in readers:
-        try:
-            assert len(reader()) > 0
-        except InputError as error:
-            assert str(error)
+def test_any_text_is_refused_or_gives_only_what_it_holds(tmp_path_factory, rows, delimiter):
+    folder, text = tmp_path_factory.getbasetemp(), "\n".join(map(delimiter.join, rows))
+    written = {float(number.replace(",", ".")) for number in re.findall(r"-?\d+[.,]?\d*(?:e-?\d+)?|inf", text)}
+    written |= {float(number) for number in re.findall(r"-?\d+(?:\.\d+)?(?:e-?\d+)?", text)}
+    with suppress(InputError):
+        samples = read_bytes(folder, text)
+        values = np.concatenate([sample.events.values for sample in samples])
+        assert 0 < len(values) < len(text.splitlines()) and set(values[~np.isnan(values)]) <= written
+    with suppress(InputError):
+        assert all(part in text for row in sheet(folder, text) for key in row.keys for part in key.split())
+    with suppress(InputError):
+        assert np.diag(read_spillover(text.encode()).matrix) == pytest.approx(1)
 
 
 def sheet(folder, data):
@@ -184,13 +187,15 @@ def test_a_sheet_keeps_codes_as_text_and_numbers_as_numbers(tmp_path):
 
 
 def test_sheet_rows_match_one_sample_or_are_reported(tmp_path):
-    known = {"a": {"1": "x"}, "twice": {"2": "y", "3": "z"}}
+    known = NameIndex(
+        [KnownSample("1", "x", ["a"]), KnownSample("2", "y", ["twice"]), KnownSample("3", "z", ["twice"])]
+    )
     rows = sheet(tmp_path, "file;g\nC:\\runs\\A.FCS;1\ntwice;2\nnone;3\n")
-    matched, unmatched = match_rows(rows, lambda key: known.get(match_key(key), {}))
+    matched, unmatched = match_rows(rows, known.find)
     assert matched == {"1": {"g": 1}}
     assert [(row.line, row.key) for row in unmatched] == [(3, "twice"), (4, "none")]
     with pytest.raises(ReadError, match="Lines 2 and 3"):
-        match_rows(sheet(tmp_path, "name,g\na,1\na,2\n"), known.get)
+        match_rows(sheet(tmp_path, "name,g\na,1\na,2\n"), known.find)
 
 
 @pytest.mark.parametrize("text", ["A,B\n1,0.1\n0,1\n", "# A,B\n100,10\n0,100\n", ";A;B\nB;0;1\nA;1;0,1\n"])

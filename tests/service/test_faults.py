@@ -138,7 +138,7 @@ def test_a_tile_that_keeps_dying_fails_its_job_with_the_cause(lasting):
             [horse] = eventually(lambda: [horse for horse in lasting.horses() if horse.cpu_times().user > 0.4])
             horse.send_signal(signal.SIGSEGV)
             eventually(lambda horse=horse: not is_running(horse))
-        with pytest.raises(ServiceError, match=r"'compare' died 4 times.*SIGSEGV"):
+        with pytest.raises(ServiceError, match=r"'compare-samples' died 4 times.*SIGSEGV"):
             client.wait(job, timeout=RESUMES_WITHIN)
 
 

@@ -134,7 +134,7 @@ def test_a_reference_from_making_to_deleting(client, samples):
     client.extend_reference(reference, samples[5:11])
     assert client.http.get(f"/v1/references/{reference}").json()["samples"] == [s["id"] for s in samples[1:11]]
     later = client.run("/v1/distances", **frozen.spec)
-    assert (later.matrix == frozen.matrix).all() and later.stats["pairs_cached"] == 11
+    assert (later.matrix == frozen.matrix).all() and later.stats["pairs_solved"] == 0
     client.set_metadata(samples[1], {"later": "yes"})
     found = client.neighbors(samples[-1:], reference, k=3, predict="group").queries[0]
     assert (found["prediction"], found["unlike_any"]) == ("patient", False)

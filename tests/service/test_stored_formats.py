@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cytodist import bundle
 from cytodist.errors import ServiceError
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist_worker.store.directory import DataDirectory
-from cytodist_worker.store.intake import Labelling, stage
-from cytodist_worker.store.upgrade import upgrade_samples
+from cytodist_worker.store.intake import UploadOptions, stage
+from cytodist_worker.store.upgrade import upgrade
 from tests.samples import codes, upload
 from tests.stack import CYTODIST
 
@@ -32,10 +31,12 @@ def known(stack):
 
 def test_format_1_opens_whole(stack, known):
     work = stack.data / f"projects/lab/jobs/{known['unfinished']}/work"
-    (work / "compare.0").write_bytes(bundle.dumps({"values": np.zeros(6), "cached": 0}))  # Of another release's tasks.
+    (work / "compare.0").write_bytes(b"anything")  # Of another release's tasks.
     with stack.start().client(known["key"]) as client:
         for path, reply in known["replies"].items():
             found = client.request("GET", path).json()
+            if found.get("result"):
+                assert found["result"].pop("kind") == found["kind"]
             assert {field: found[field] for field in reply} == reply, path
         for endpoint, request, field, value in known["requests"]:
             found = client.run(endpoint, **request)[field]
@@ -46,6 +47,20 @@ def test_format_1_opens_whole(stack, known):
             "POST", "/v1/diversity", json=known["retry"]["body"], headers={"Idempotency-Key": "first"}
         )
         assert retry.json()["id"] == known["retry"]["id"]
+
+
+def test_an_unfinished_format_1_job_of_every_kind_gives_what_that_release_gave(stack):
+    numbers = {
+        "diversity": lambda rows: [row["values"] for row in rows],
+        "queries": lambda queries: [near["distance"] for near in queries[0]["neighbors"]],
+        "similarity": lambda ranking: ranking["consistency"],
+        "ordination": lambda ordination: ordination["coordinates"],
+    }
+    jobs = unpack("format_1_unfinished.tar.gz", stack.folder)
+    with stack.start().client() as client:
+        for job, (field, right) in jobs.items():
+            found = numbers.get(field, np.array)(client.wait(job)[field])
+            assert np.array(found) == pytest.approx(np.array(right), rel=1e-9), field
 
 
 def test_a_format_1_reference_is_extended_and_rebuilt(stack, known):
@@ -101,14 +116,14 @@ def test_an_upgrade_that_is_cut_short_goes_on_where_it_stopped(tmp_path):
             if len(read_files) == cut_after:
                 raise OSError("The disk is full.")
             read_files.append(upload.sha256)
-            return stage(upload, Labelling(), DEFAULT_LIMITS)
+            return stage(upload, UploadOptions(), DEFAULT_LIMITS)
 
         if cut_after:
             with pytest.raises(OSError, match="full"):
-                list(upgrade_samples(directory, read))
+                list(upgrade(directory, read))
             assert directory.needs_upgrade() and '"format":2' in (directory.root / "format.json").read_text()
             cut_after = None
-        list(upgrade_samples(directory, read))
+        list(upgrade(directory, read))
         assert not directory.needs_upgrade() and len(read_files) == len(set(read_files)) == 14
         return {path.name + path.parent.name: path.read_bytes() for path in directory.projects.glob("*/samples/*/*/*")}
 

@@ -1,1 +1,1 @@
-"""Jobs on RQ: accepting them, the workers that run them, and the reconciler that never lets one drop."""
+"""Storage, and jobs on RQ: accepting them, running them, and recovering them after a crash."""

@@ -4,7 +4,6 @@ import logging
 import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Any
 
 import orjson
 
@@ -13,7 +12,7 @@ scope: ContextVar[dict[str, str] | None] = ContextVar("scope", default=None)
 """The request or job that the current code is working on."""
 
 
-def event(message: str, level: int = logging.INFO, error: BaseException | None = None, **fields: Any) -> None:
+def event(message: str, level: int = logging.INFO, error: BaseException | None = None, **fields: object) -> None:
     log.log(level, message, exc_info=error, extra={"fields": fields})
 
 

@@ -7,15 +7,17 @@ from datetime import UTC, datetime
 
 import httpx
 import orjson
+from pydantic import BaseModel, Field
 from standardwebhooks import Webhook
 
 from cytodist.errors import InputError, NotFoundError
+from cytodist.specs.jobs import JobKind
 from cytodist_worker.backend import Backend
 from cytodist_worker.logs import event
 from cytodist_worker.settings import Settings
 from cytodist_worker.store.directory import DataDirectory, checked_project
 from cytodist_worker.store.files import make_folder, now
-from cytodist_worker.store.jobs import JobRecord
+from cytodist_worker.store.jobs import Ending, JobRecord
 from cytodist_worker.store.lifecycle import OwedWebhook
 from cytodist_worker.store.project import Project
 
@@ -23,8 +25,23 @@ RETRY_SECONDS = (1, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)
 TIMEOUT_SECONDS = 10
 
 
+class EndedJob(BaseModel):
+    id: str
+    kind: JobKind
+    status: Ending
+    location: str = Field(description="The job's path")
+
+
+class WebhookBody(BaseModel):
+    """It names the job, and holds no sample data."""
+
+    type: str = Field(description="job.succeeded, job.failed or job.cancelled")
+    timestamp: datetime = Field(description="When the job ended")
+    data: EndedJob
+
+
 def is_allowed(url: str, settings: Settings) -> bool:
-    """Tell whether the operator has listed a URL's host. The parser is the one that will send to it."""
+    """Tell whether the operator has listed a URL's host. httpx parses it, since httpx is what will send to it."""
     try:
         parsed = httpx.URL(url)
         host = f"[{parsed.host}]" if ":" in parsed.host else parsed.host
@@ -56,16 +73,14 @@ def secret_of(directory: DataDirectory, project: str, settings: Settings) -> str
 
 
 def _send(project: Project, job: JobRecord, settings: Settings) -> bool:
-    """Post once, and tell whether the matter is closed. The body names the job and holds no sample data."""
+    """Post the webhook once. Return False if it should be tried again."""
     if not job.callback_url or not is_allowed(job.callback_url, settings):
         return True
-    ended, sent, id = (
-        datetime.fromtimestamp((job.ended or 0) / 1e6, UTC),
-        datetime.now(UTC),
-        f"msg_{job.id}_{job.ended}",
-    )
-    data = {"id": job.id, "kind": job.kind, "status": job.ending, "location": f"/v1/jobs/{job.id}"}
-    body = orjson.dumps({"type": f"job.{job.ending}", "timestamp": ended, "data": data})
+    assert job.ending and job.ended
+    sent, id = datetime.now(UTC), f"msg_{job.id}_{job.ended}"
+    data = EndedJob(id=job.id, kind=job.kind, status=job.ending, location=f"/v1/jobs/{job.id}")
+    ended = datetime.fromtimestamp(job.ended / 1e6, UTC)
+    body = orjson.dumps(WebhookBody(type=f"job.{job.ending}", timestamp=ended, data=data).model_dump())
     headers = {
         "content-type": "application/json",
         "webhook-id": id,
@@ -93,7 +108,7 @@ def _send(project: Project, job: JobRecord, settings: Settings) -> bool:
 
 def deliver(backend: Backend, project: Project, id: str) -> None:
     """Send an owed webhook if its job has ended and its time has come. It may arrive more than once."""
-    path = project.mark(project.directory.webhooks, id)
+    path = project.marker(project.directory.webhooks, id)
     try:
         owed, job = OwedWebhook.model_validate_json(path.read_bytes()), project.jobs.get(id)
     except FileNotFoundError:
@@ -103,8 +118,8 @@ def deliver(backend: Backend, project: Project, id: str) -> None:
             if not project.jobs.folder(id).exists():
                 path.unlink(missing_ok=True)
         return
-    turn = f"{project.prefix}:webhook:{id}:{job.ended}:{owed.attempts}"
-    if not job.ending or owed.due > now() or not backend.redis.set(turn, 1, nx=True, ex=2 * TIMEOUT_SECONDS):
+    claim = f"{project.prefix}:webhook:{id}:{job.ended}:{owed.attempts}"
+    if not job.ending or owed.due > now() or not backend.redis.set(claim, 1, nx=True, ex=2 * TIMEOUT_SECONDS):
         return
     if _send(project, job, backend.settings) or owed.attempts == len(RETRY_SECONDS):
         path.unlink(missing_ok=True)

@@ -1,7 +1,8 @@
-"""The endpoints that start jobs. They differ only in their spec."""
+"""The endpoints that start jobs."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -9,26 +10,19 @@ from starlette.concurrency import run_in_threadpool
 from cytodist.specs import jobs
 from cytodist_service.dependencies import IdempotencyKey, OwnProject, TheBackend, TheParsers, Wait, router
 from cytodist_service.views import Job
-from cytodist_service.waiting import awaited, job_response
+from cytodist_service.waiting import job_response, wait_for_end
 from cytodist_worker.store.catalog import ProjectCatalog
 from cytodist_worker.submission import submit
 
 routes = router("computing")
-SPECS: dict[str, type[jobs.JobSpec]] = {
-    "distances": jobs.DistancesSpec,
-    "diversity": jobs.DiversitySpec,
-    "references": jobs.ReferenceSpec,
-    "neighbors": jobs.NeighborsSpec,
-    "explanations": jobs.ExplanationSpec,
-    "evaluations": jobs.EvaluationSpec,
-    "analyses": jobs.AnalysisSpec,
-}
-REPLIES: dict[str, Any] = {
-    "status_code": 202,
-    "response_model": Job,
-    "responses": {200: {"model": Job, "description": "The job ended within Prefer: wait"}},
-}
-Starter = Callable[[jobs.JobSpec], Awaitable[Response]]
+starts_job = partial(
+    routes.post,
+    status_code=202,
+    response_model=Job,
+    response_description="The job was accepted",
+    responses={200: {"model": Job, "description": "The job ended within Prefer: wait"}},
+)
+Starter = Callable[[jobs.AnyJobSpec], Awaitable[Response]]
 
 
 async def _starter(
@@ -39,13 +33,12 @@ async def _starter(
     wait: Wait,
     idempotency_key: IdempotencyKey = None,
 ) -> Starter:
-    async def start(spec: jobs.JobSpec) -> Response:
+    async def start(spec: jobs.AnyJobSpec) -> Response:
         record = await run_in_threadpool(submit, backend, ProjectCatalog(project, parsers), spec, idempotency_key)
         if wait and not record.ending:
-            record = await awaited(request, project, record.id, wait)
-        return await run_in_threadpool(
-            job_response, project, record, 200 if wait is not None and record.ending else 202
-        )
+            record = await wait_for_end(request, project, record.id, wait)
+        status = 200 if wait is not None and record.ending else 202
+        return await run_in_threadpool(job_response, project, record, status)
 
     return start
 
@@ -53,26 +46,56 @@ async def _starter(
 Start = Annotated[Starter, Depends(_starter)]
 
 
-def _add(name: str, model: type[jobs.JobSpec]) -> None:
-    async def handler(spec: jobs.JobSpec, start: Start) -> Response:
-        return await start(spec)
-
-    handler.__annotations__["spec"] = model
-    routes.post(f"/v1/{name}", name=f"start_{name}", description=model.__doc__, **REPLIES)(handler)
+@starts_job("/v1/distances")
+async def start_distances(spec: jobs.DistancesSpec, start: Start) -> Response:
+    """Compute the distance between each two samples, or from each of `samples` to each of `against`."""
+    return await start(spec)
 
 
-for _name, _model in SPECS.items():
-    _add(_name, _model)
+@starts_job("/v1/diversity")
+async def start_diversity(spec: jobs.DiversitySpec, start: Start) -> Response:
+    """Measure how diverse each sample is."""
+    return await start(spec)
 
 
-@routes.post("/v1/references/{id}/samples", **REPLIES)
+@starts_job("/v1/references")
+async def start_references(spec: jobs.ReferenceSpec, start: Start) -> Response:
+    """Make a reference of these samples, with its recipe and bins frozen."""
+    return await start(spec)
+
+
+@starts_job("/v1/neighbors")
+async def start_neighbors(spec: jobs.NeighborsSpec, start: Start) -> Response:
+    """Find each sample's nearest members of a reference, and judge whether it is like them."""
+    return await start(spec)
+
+
+@starts_job("/v1/explanations")
+async def start_explanations(spec: jobs.ExplanationSpec, start: Start) -> Response:
+    """Find which markers, and which moves of cells, make up the distance from one sample to another."""
+    return await start(spec)
+
+
+@starts_job("/v1/evaluations")
+async def start_evaluations(spec: jobs.EvaluationSpec, start: Start) -> Response:
+    """Rank candidate measures on these samples."""
+    return await start(spec)
+
+
+@starts_job("/v1/analyses")
+async def start_analyses(spec: jobs.AnalysisSpec, start: Start) -> Response:
+    """Ordinate, cluster and test the matrix of a distances job."""
+    return await start(spec)
+
+
+@starts_job("/v1/references/{id}/samples")
 async def add_to_reference(id: str, addition: jobs.Addition, project: OwnProject, start: Start) -> Response:
     """Add members to a reference. Its recipe and bins do not change."""
     await run_in_threadpool(project.references.get, id)
     return await start(jobs.AdditionSpec(reference=id, **addition.model_dump(exclude_unset=True)))
 
 
-@routes.post("/v1/references/{id}/rebuild", **REPLIES)
+@starts_job("/v1/references/{id}/rebuild")
 async def rebuild_reference(
     id: str, project: OwnProject, start: Start, changes: jobs.Rebuild | None = None
 ) -> Response:

@@ -36,13 +36,13 @@ class StoreGauges(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         backend, directory = self.backend, self.backend.directory
         gauges = {
-            "jobs_unfinished": ("Jobs that are queued or running", len(directory.marks(directory.pending))),
-            "webhooks_owed": ("Webhooks not yet delivered", len(directory.marks(directory.webhooks))),
+            "jobs_unfinished": ("Jobs that are queued or running", len(directory.markers(directory.pending))),
+            "webhooks_owed": ("Webhooks not yet delivered", len(directory.markers(directory.webhooks))),
             "disk_free_bytes": ("Free space in the data directory", shutil.disk_usage(directory.root).free),
             "cache_up": ("Whether the cache answers", backend.cache.attempt(lambda p: p.ping()) is not None),
         }
         with suppress(RedisError):
-            gauges["workers"] = "Living workers", backend.workers.count()
+            gauges["workers"] = "Living workers", backend.workers.count_alive()
             gauges["shifts_waiting"] = "Entries in the queue", backend.queue.count
         gauges["redis_up"] = "Whether Redis answers", "workers" in gauges
         for name, (description, value) in gauges.items():
@@ -59,7 +59,7 @@ async def health() -> Health:
 def readiness(backend: TheBackend) -> Health:
     """A job would run now: Redis answers, a worker is alive, and the data directory takes writes."""
     root = backend.directory.scratch.root
-    if not backend.workers.count():
+    if not backend.workers.count_alive():
         raise ServiceError("No worker is running.", "unavailable", 503)
     if not os.access(root, os.W_OK) or shutil.disk_usage(root).free < LEAST_FREE_BYTES:
         raise ServiceError("The data directory is full or cannot be written.", "unavailable", 503)

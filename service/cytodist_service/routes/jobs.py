@@ -15,12 +15,13 @@ from pydantic import BaseModel
 from redis import RedisError
 from starlette.concurrency import run_in_threadpool
 
-from cytodist import report, results
+from cytodist import report
 from cytodist.errors import NotFoundError
+from cytodist.results import AnalysisResult, DistancesResult
 from cytodist.specs.base import Spec
 from cytodist_service.dependencies import OwnProject, Paging, Wait, router
-from cytodist_service.views import Job, Result, Status
-from cytodist_service.waiting import JSON, awaited, chunked, job_response, watch
+from cytodist_service.views import Job, JobResult, Status
+from cytodist_service.waiting import JSON, chunked, job_response, wait_for_end, watch
 from cytodist_worker.store import lifecycle
 
 routes = router("jobs")
@@ -68,7 +69,7 @@ def recent_jobs(project: OwnProject) -> Response:
 @routes.get("/v1/jobs/{id}", response_model=Job)
 async def get_job(id: str, request: Request, project: OwnProject, wait: Wait) -> Response:
     """Get a job, with its result once it has succeeded."""
-    return await run_in_threadpool(job_response, project, await awaited(request, project, id, wait or 0))
+    return await run_in_threadpool(job_response, project, await wait_for_end(request, project, id, wait or 0))
 
 
 @routes.post("/v1/jobs/{id}/cancel")
@@ -103,30 +104,28 @@ async def job_events(id: str, request: Request, project: OwnProject) -> Response
 
 @routes.get(
     "/v1/jobs/{id}/result",
-    response_model=Result,
+    response_model=JobResult,
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )
 def get_result(id: str, query: Annotated[ResultQuery, Query()], project: OwnProject) -> Response:
     """Get a result whole as JSON, or its table: the matrix, the diversities or the coordinates."""
-    project.succeeded(id)
+    record = project.succeeded(id)
     if query.format == "json":
-        return chunked(project.jobs.result_json(id), JSON)
-    result, media_type = results.Result(project.jobs.result(id)), MEDIA_TYPES[query.format]
+        return chunked(project.jobs.result_json(record), JSON)
+    result, media_type = project.jobs.result(record), MEDIA_TYPES[query.format]
     headers = {"Content-Disposition": f'attachment; filename="{id}.{query.format}"'}
     if query.format != "npy":
         return chunked(result.to_text("," if query.format == "csv" else "\t"), media_type, headers=headers)
-    if "matrix" in result:
+    if isinstance(result, DistancesResult):
         return FileResponse(project.jobs.matrix_path(id), headers=headers, media_type=media_type)
-    np.save(data := io.BytesIO(), result.table()[2])
+    np.save(data := io.BytesIO(), result.table().values)
     return Response(data.getvalue(), headers=headers, media_type=media_type)
 
 
 @routes.get("/v1/jobs/{id}/report", response_class=HTMLResponse)
 def get_report(id: str, project: OwnProject) -> Response:
     """Get a result as one self-contained page, with the samples' metadata as it is now."""
-    kind, result = project.succeeded(id).kind, project.jobs.result(id)
-    if kind == "analysis":
-        result["matrix"] = project.jobs.matrix(result["spec"]["job"])
-    return HTMLResponse(
-        report.render(kind, result, list(map(project.sample_metadata, result["samples"]))), headers=PAGE_HEADERS
-    )
+    result = project.jobs.result(project.succeeded(id))
+    matrix = project.jobs.matrix(result.request.job) if isinstance(result, AnalysisResult) else None
+    page = report.render(result, list(map(project.sample_metadata, result.samples)), matrix)
+    return HTMLResponse(page, headers=PAGE_HEADERS)

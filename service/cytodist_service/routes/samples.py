@@ -11,16 +11,17 @@ from cytodist.errors import InputError
 from cytodist.io.files import is_fcs
 from cytodist.io.json_sample import JsonSample
 from cytodist.metadata import as_text
-from cytodist.pipeline.local import cores
+from cytodist.pipeline.threads import cores
 from cytodist.sample import Metadata
-from cytodist.specs.base import Name, Spec, json_object
+from cytodist.specs.base import Name, Spec
+from cytodist.text.json import json_object
 from cytodist_service.bodies import file_body, uploads
 from cytodist_service.dependencies import IdempotencyKey, OwnProject, Paging, TheParsers, router
 from cytodist_service.views import Sample
 from cytodist_worker.store import changes
-from cytodist_worker.store.intake import Labelling, Upload, stage, upload_name
+from cytodist_worker.store.intake import Upload, UploadOptions, stage, upload_name
 from cytodist_worker.store.requests import add_samples_once
-from cytodist_worker.store.samples import Staged
+from cytodist_worker.store.samples import StagedSample
 
 routes = router("samples")
 
@@ -53,10 +54,12 @@ class SamplePage(Samples):
 
 
 def _metadata(text: str | None) -> Metadata:
-    return json_object(text or "{}", "The query parameter metadata")
+    return dict(json_object(text or "{}", "The query parameter metadata"))
 
 
-@routes.post("/v1/samples", status_code=201, openapi_extra=file_body(many=True, json=JsonSample.model_json_schema()))
+@routes.post(
+    "/v1/samples", status_code=201, openapi_extra=file_body(many=True, json_schema=JsonSample.model_json_schema())
+)
 async def upload_samples(
     request: Request,
     query: Annotated[UploadQuery, Query()],
@@ -65,14 +68,14 @@ async def upload_samples(
     idempotency_key: IdempotencyKey = None,
 ) -> Samples:
     """Store every sample of one or more files, or none of them. The format is told from the content."""
-    labelling, limits = Labelling(**dict(query))._replace(metadata=_metadata(query.metadata)), project.limits
-    turns, reading = asyncio.Semaphore(cores() + 2), list[asyncio.Task[list[Staged]]]()
+    options, limits = UploadOptions(**dict(query))._replace(metadata=_metadata(query.metadata)), project.limits
+    slots, reading = asyncio.Semaphore(cores() + 2), list[asyncio.Task[list[StagedSample]]]()
 
-    async def read(upload: Upload) -> list[Staged]:
-        async with turns:
-            if await run_in_threadpool(is_fcs, upload.path):  # Its reader streams, and so is safe in this process.
-                return await run_in_threadpool(stage, upload, labelling, limits)
-            return await parsers.parse(upload_name(upload, labelling), stage, upload, labelling, limits)
+    async def read(upload: Upload) -> list[StagedSample]:
+        async with slots:
+            if await run_in_threadpool(is_fcs, upload.path):  # FCS is streamed, so it is safe to read here.
+                return await run_in_threadpool(stage, upload, options, limits)
+            return await parsers.parse(upload_name(upload, options), stage, upload, options, limits)
 
     def check(size: int) -> None:
         limits.check("max_upload_bytes", size, "The request has at least {} bytes")

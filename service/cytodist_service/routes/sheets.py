@@ -7,8 +7,8 @@ from fastapi import Query, Request
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from cytodist.io.files import match_key
-from cytodist.io.sheet import Row, UnmatchedRow, match_rows, read_sheet
+from cytodist.io.sheet import read_sheet
+from cytodist.io.sheet_matching import KnownSample, Row, UnmatchedRow, match_rows
 from cytodist.limits import MAX_SIDE_FILE_BYTES
 from cytodist.specs.base import Spec
 from cytodist_service.bodies import file_body, one_file
@@ -41,12 +41,10 @@ def _apply(project: Project, rows: list[Row], query: SheetQuery) -> SheetReport:
     scope = set(query.model_dump(exclude_none=True).items())
     index.ensure()
 
-    def named(text: str) -> dict[str, str]:
-        alike = list(index.find(scope | {("known_as", match_key(text))}))
-        exact = [record for record in alike if text in (record.file, record.name, record.external_id)]
-        return {record.id: record.hash for record in exact or alike}
+    def find(key: str) -> list[KnownSample]:
+        return [KnownSample(found.id, found.hash, found.known_as) for found in index.find(scope | {("known_as", key)})]
 
-    metadata, unmatched = match_rows(rows, named)
+    metadata, unmatched = match_rows(rows, find)
     others = (record for record in index.find(scope, newest_first=True) if record.id not in metadata)
     found = {
         "matched": changes.patch_samples(project, metadata),

@@ -1,1 +1,1 @@
-"""The data directory, which is the whole truth, and Redis, which holds only what can be rebuilt."""
+"""Storage. Every record is in the data directory, and Redis holds only what can be rebuilt from it."""

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from cytodist.analysis.library import FrozenRecipe, LibraryOutline
-from cytodist.bundle import Bundle
+from cytodist.analysis.library import LibraryOutline
 from cytodist.errors import InputError
-from cytodist.prepare.recipe import DescribedSample
-from cytodist.sample import Metadata
+from cytodist.pipeline.resolved import FittedRecipe
+from cytodist.results import DistancesResult
+from cytodist.sample import DescribedSample, Metadata
+from cytodist.specs.recipe import FrozenRecipe
 from cytodist_worker.store.project import Project
-from cytodist_worker.store.references import load_library
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class ProjectCatalog:
         self.project, self.parsers, self.limits = project, parsers, project.limits
 
     def run_parser(self, call: Callable[[], T]) -> T:
-        return self.parsers.call("the request's tables and gate files", call)
+        return self.parsers.call("prepare", call)
 
     def sample_metadata(self, sample: str) -> Metadata:
         return self.project.sample_metadata(sample)
@@ -39,14 +39,14 @@ class ProjectCatalog:
     def outline(self, reference: str) -> LibraryOutline:
         return self.project.references.get(reference)
 
-    def distances(self, job: str) -> Bundle:
-        record = self.project.succeeded(job)
-        if record.kind != "distances":
-            raise InputError(f"Job {job} is of the kind '{record.kind}', so it has no matrix. Name a distances job.")
-        return self.project.jobs.result(job)
+    def distances(self, job: str) -> DistancesResult:
+        result = self.project.jobs.result(self.project.succeeded(job))
+        if not isinstance(result, DistancesResult):
+            raise InputError(f"Job {job} is of the kind '{result.kind}', so it has no matrix. Name a distances job.")
+        return result
 
-    def frozen_of(self, job: str) -> FrozenRecipe:
+    def recipe_of(self, job: str) -> FrozenRecipe:
         try:
-            return load_library(self.project.jobs.library_path(job)).frozen
+            return FittedRecipe.load(self.project.jobs.recipe_path(job)).frozen
         except FileNotFoundError:
             raise InputError(f"Job {job} has not kept its bins. Send its spec again, and use the new job.") from None

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from cytodist.errors import ConflictError
-from cytodist.prepare.gates import gate_files_of
 from cytodist.sample import Metadata
 from cytodist.text.messages import listed, quoted
 from cytodist_worker.store.files import sync
@@ -12,7 +11,7 @@ from cytodist_worker.store.gates import GateRecord
 from cytodist_worker.store.intake import Upload
 from cytodist_worker.store.project import Project
 from cytodist_worker.store.references import ReferenceRecord
-from cytodist_worker.store.samples import SampleRecord, Staged
+from cytodist_worker.store.samples import SampleRecord, StagedSample
 
 
 def _patch(project: Project, changes: Mapping[str, Metadata]) -> dict[str, SampleRecord]:
@@ -32,15 +31,15 @@ def patch_samples(project: Project, changes: Mapping[str, Metadata]) -> list[Sam
         return list(_patch(project, changes).values())
 
 
-def add_samples(project: Project, staged: list[Staged]) -> list[SampleRecord]:
-    """Store all the samples or none. One that is stored already takes the new metadata."""
+def add_samples(project: Project, staged: list[StagedSample]) -> list[SampleRecord]:
+    """Store all the samples or none. A sample that is stored already only takes the new metadata."""
     with project.lock():
         new = {each.record.id: each for each in reversed(staged) if not project.samples.exists(each.record.id)}
         known = _patch(project, {each.record.id: each.record.metadata for each in staged if each.record.id not in new})
         folders: set[Path] = set()
         try:
             with project.sample_index.adding([each.record for each in new.values()]):
-                folders.update(map(project.samples.admit, new.values()))
+                folders.update(map(project.samples.move_in, new.values()))
                 for folder in folders:
                     sync(folder)
         except Exception:
@@ -56,27 +55,28 @@ def _references(project: Project) -> Iterable[ReferenceRecord]:
 
 def _is_pending(project: Project, text: str) -> bool:
     """Tell whether an unfinished job lists a sample's hash or a gate file's id."""
-    marks = (project.mark(project.directory.pending, job) for job in project.pending())
-    return any(text in mark.read_text() for mark in marks)
+    markers = (project.marker(project.directory.pending, job) for job in project.pending())
+    return any(text in marker.read_text() for marker in markers)
 
 
-def _collect(project: Project, hash: str) -> None:
+def _empty_trash(project: Project, hash: str) -> None:
     is_needed = _is_pending(project, hash)
-    if project.samples.release(hash, is_needed) or (not is_needed and project.cache.forget(hash)):
-        project.mark(project.directory.trash, hash).unlink(missing_ok=True)
+    is_still_named = project.samples.remove_unused(hash, is_needed)
+    if is_still_named or (not is_needed and project.cache.forget(hash)):
+        project.marker(project.directory.trash, hash).unlink(missing_ok=True)
 
 
-def collect(project: Project, hash: str) -> None:
-    """Remove data in the trash, with its cached summaries, unless an unfinished job still needs it."""
+def empty_trash(project: Project, hash: str) -> None:
+    """Remove one deleted sample's data and cached summaries, unless an unfinished job still needs it."""
     with project.lock():
-        _collect(project, hash)
+        _empty_trash(project, hash)
 
 
 def _discard(project: Project, record: SampleRecord) -> None:
-    project.mark(project.directory.trash, record.hash).touch()
+    project.marker(project.directory.trash, record.hash).touch()
     sync(project.directory.trash)
     project.samples.remove(record.id)
-    _collect(project, record.hash)
+    _empty_trash(project, record.hash)
 
 
 def delete_sample(project: Project, id: str) -> None:
@@ -101,9 +101,7 @@ def add_gates(project: Project, record: GateRecord, upload: Upload) -> GateRecor
 def delete_gates(project: Project, id: str) -> None:
     with project.lock():
         record = project.gates.get(id)
-        users = [
-            reference.name for reference in _references(project) if id in gate_files_of(reference.frozen.prepare.gate)
-        ]
+        users = [reference.name for reference in _references(project) if id in reference.frozen.prepare.gate_files]
         if users or _is_pending(project, id):
             raise ConflictError(f"The gate file is used by {'the reference ' + quoted(users) if users else 'a job'}.")
         project.redis.ping()

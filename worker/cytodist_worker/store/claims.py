@@ -1,23 +1,23 @@
-"""Who is doing which task of a job, in Redis.
+"""Which runner is doing which task of a job. This is kept in Redis.
 
-The ledger only saves work. If it is lost, each task is claimed again, found to be on disk, and ticked off.
+The claims only save work. If they are lost, each task is claimed again, found to be on disk, and marked as done.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from redis import Redis
 
-LEASE_SECONDS = 8
-"""A shift that has not been vouched for in this long is taken for dead."""
+HEARTBEAT_SECONDS = 8
+"""A worker or a runner with no heartbeat for this long is taken to be dead."""
 KEPT_SECONDS = 7 * 86_400
 
 _NOW = "local clock = redis.call('TIME'); local now = clock[1] + clock[2] / 1e6\n"
-_VOUCH = _NOW + "redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1]); redis.call('EXPIRE', KEYS[1], 3600)\n"
-_LIVING = _NOW + "redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now); return redis.call('ZCARD', KEYS[1])"
-# Take the first task of the current phase that is neither done nor held by a living shift.
+_BEAT = _NOW + "redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1]); redis.call('EXPIRE', KEYS[1], 3600)\n"
+_COUNT_ALIVE = _NOW + "redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now); return redis.call('ZCARD', KEYS[1])"
+# Take the first task of the current phase that is neither done nor held by a living runner.
 _CLAIM = (
-    _VOUCH
+    _BEAT
     + """
 local done, holders, deaths = KEYS[2], KEYS[3], KEYS[4]
 local first = redis.call('BITPOS', done, 0)
@@ -41,50 +41,52 @@ end
 )
 
 
-class Roll:
-    """Names that count as present for as long as they are vouched for, by Redis's own clock."""
+class Heartbeats:
+    """The names of some processes, each of which counts as alive while its heartbeat is recent by Redis's clock."""
 
     def __init__(self, redis: Redis, key: str) -> None:
         self.redis, self.key = redis, key
 
-    def vouch(self, name: str) -> None:
-        self.redis.eval(_VOUCH, 1, self.key, name, str(LEASE_SECONDS))
+    def beat(self, name: str) -> None:
+        self.redis.eval(_BEAT, 1, self.key, name, str(HEARTBEAT_SECONDS))
 
-    def strike(self, name: str) -> None:
+    def remove(self, name: str) -> None:
         self.redis.zrem(self.key, name)
 
-    def count(self) -> int:
-        return cast(int, self.redis.eval(_LIVING, 1, self.key))
+    def count_alive(self) -> int:
+        return cast(int, self.redis.eval(_COUNT_ALIVE, 1, self.key))
 
 
 class Claim(NamedTuple):
     task: int
     deaths: int
-    """How many shifts died while they held it."""
+    """How many runners have died while they held the task."""
 
 
-class Ledger:
+class TaskClaims:
+    """The claims on the tasks of one job."""
+
     def __init__(self, redis: Redis, prefix: str) -> None:
-        self.redis, self.crew = redis, Roll(redis, f"{prefix}:crew")
+        self.redis, self.runners = redis, Heartbeats(redis, f"{prefix}:runners")
         self._done, self._holders, self._deaths = (f"{prefix}:{name}" for name in ("done", "holders", "deaths"))
 
-    def claim(self, shift: str, barriers: Sequence[int]) -> Claim | None:
+    def claim(self, runner: str, phase_ends: Sequence[int]) -> Claim | None:
         """Take a task, if the current phase has one free."""
-        keys = self.crew.key, self._done, self._holders, self._deaths
-        reply = self.redis.eval(_CLAIM, 4, *keys, shift, *map(str, (LEASE_SECONDS, KEPT_SECONDS, *barriers)))
-        return Claim(*cast(Any, reply)) if reply else None
+        keys = self.runners.key, self._done, self._holders, self._deaths
+        reply = self.redis.eval(_CLAIM, 4, *keys, runner, *map(str, (HEARTBEAT_SECONDS, KEPT_SECONDS, *phase_ends)))
+        return Claim(*cast(list[int], reply)) if reply else None
 
-    def release(self, task: int, done: bool) -> int:
-        """Give a task up, and return how many are done."""
+    def release(self, task: int, is_done: bool) -> int:
+        """Give up a task, and return how many of the job's tasks are done."""
         with self.redis.pipeline() as pipeline:
-            if done:
+            if is_done:
                 pipeline.setbit(self._done, task, 1)
             pipeline.hdel(self._holders, str(task))
             pipeline.bitcount(self._done)
             return int(pipeline.execute()[-1])
 
-    def note_death(self, shift: str, cause: str) -> None:
-        self.crew.strike(shift)
+    def note_death(self, runner: str, cause: str) -> None:
+        self.runners.remove(runner)
         self.redis.hset(self._deaths, "cause", cause)
         self.redis.expire(self._deaths, KEPT_SECONDS)
 
@@ -93,12 +95,12 @@ class Ledger:
         return cause.decode() if cause else None
 
     def progress(self) -> int | None:
-        """Return how many tasks are done, or None if none was ever claimed."""
+        """Return how many tasks are done, or None if none has been claimed yet."""
         with self.redis.pipeline(transaction=False) as pipeline:
             pipeline.exists(self._deaths)
             pipeline.bitcount(self._done)
-            started, done = pipeline.execute()
-        return int(done) if started else None
+            has_started, done = pipeline.execute()
+        return int(done) if has_started else None
 
     def clear(self) -> None:
         self.redis.delete(self._done, self._holders, self._deaths)

@@ -85,6 +85,6 @@ class DataDirectory:
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.root / "lock")
 
-    def marks(self, folder: Path) -> list[tuple[str, str]]:
-        """Return the project and the id of each entry in `pending`, `webhooks` or `trash`."""
+    def markers(self, folder: Path) -> list[tuple[str, str]]:
+        """Return the project and the id of each marker file in `pending`, `webhooks` or `trash`."""
         return [(name.partition(".")[0], name.partition(".")[2]) for name in names_in(folder) if name[0] != "."]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from pydantic import BaseModel
 
 from cytodist.errors import NotFoundError
@@ -34,7 +35,7 @@ def missing(kind: str, id: str) -> NotFoundError:
 
 
 def checked_id(kind: str, id: str) -> str:
-    """Return an id that is safe in a path. Anything else names nothing."""
+    """Return an id that is safe to use in a path. No record has any other id, so that is not found."""
     if not re.fullmatch(r"[0-9a-f]{32}", id):
         raise missing(kind, id)
     return id
@@ -85,9 +86,9 @@ def put(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def start_array(file: BinaryIO, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> None:
+def start_array(file: BinaryIO, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
     """Write the header of a .npy file, whose rows can then follow a block at a time."""
-    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(file, {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape})
 
 
 def put_array(path: Path, array: Array) -> None:
@@ -131,19 +132,19 @@ class Scratch:
 
     def write(self, target: Path, data: bytes, durable: bool = True) -> None:
         """Replace a file in one step. Unless `durable`, a crash may leave the old one."""
-        draft = self.root / new_id()
+        temporary = self.root / new_id()
         try:
-            put(draft, data)
-            (move if durable else Path.replace)(draft, target)
+            put(temporary, data)
+            (move if durable else Path.replace)(temporary, target)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def remove(self, folder: Path) -> None:
         """Remove a folder in one step. That needs no free space."""
         if folder.exists():
-            doomed = folder.replace(self.root / new_id())
+            moved_away = folder.replace(self.root / new_id())
             sync(folder.parent)
-            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(moved_away, ignore_errors=True)
 
     def sweep(self, seconds: float) -> None:
         """Remove what crashed processes left, once nothing in it has changed for that long."""

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Generic, Protocol, TypeVar, cast
 
 from redis import Redis
 
 from cytodist.errors import InputError, NotFoundError
-from cytodist.specs.base import digest
+from cytodist.text.json import digest
 from cytodist_worker.store.files import new_id
 
 Filter = tuple[str, str]
@@ -30,7 +30,7 @@ R = TypeVar("R", bound=Listed)
 
 
 def cursor_of(record: Listed) -> str:
-    """Return a text that sorts by age."""
+    """Return the record's place in a listing, as a text that sorts by age."""
     return f"{record.created:016x}{record.id}"
 
 
@@ -60,7 +60,7 @@ class Index(Generic[R]):
 
     @contextmanager
     def adding(self, records: list[R]) -> Iterator[None]:
-        """Index records around their writing: before in case this process dies, and after in case Redis was wiped."""
+        """Index records before they are written, in case this process dies, and after, in case Redis was wiped."""
         self.add(records)
         yield
         self.add(records)
@@ -72,8 +72,9 @@ class Index(Generic[R]):
             pipeline.execute()
 
     def ensure(self) -> None:
-        """Rebuild the index unless this run of the Redis server has it whole."""
-        marker, run = f"{self.prefix}:built", str(cast(Any, self.redis.info("server"))["run_id"]).encode()
+        """Rebuild the index, unless it has been built since the Redis server last started."""
+        marker = f"{self.prefix}:built"
+        run = str(cast(dict[str, object], self.redis.info("server"))["run_id"]).encode()
         if self.redis.get(marker) != run:
             self.redis.set(token := f"{self.prefix}:building:{new_id()}", run, ex=3600)
             records = self._existing(self.ids())
@@ -91,11 +92,11 @@ class Index(Generic[R]):
         start, end = ("+", "-") if newest_first else ("-", "+")
         step = self.redis.zrevrangebylex if newest_first else self.redis.zrangebylex
         while batch := [
-            hit.decode() for hit in cast(Any, step(first, f"({cursor}" if cursor else start, end, 0, BATCH))
+            hit.decode() for hit in cast(list[bytes], step(first, f"({cursor}" if cursor else start, end, 0, BATCH))
         ]:
             cursor, is_last = batch[-1], len(batch) < BATCH
             for key in others:
-                scores = cast(Any, self.redis.zmscore(key, batch)) if batch else []
+                scores = self.redis.zmscore(key, batch) if batch else []
                 batch = [hit for hit, score in zip(batch, scores, strict=True) if score is not None]
             hits = set(batch)
             for record in self._existing(dict.fromkeys(hit[16:] for hit in batch)):

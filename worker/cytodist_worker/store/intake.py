@@ -14,7 +14,7 @@ from cytodist.limits import Limits
 from cytodist.numeric.arrays import Array
 from cytodist.sample import Metadata, sample_hash
 from cytodist_worker.store.files import new_id, put, put_array, start_array, sync, synced
-from cytodist_worker.store.samples import SampleRecord, Staged, sample_id
+from cytodist_worker.store.samples import SampleRecord, StagedSample, sample_id
 
 
 class Upload(NamedTuple):
@@ -26,7 +26,7 @@ class Upload(NamedTuple):
     received: int
 
 
-class Labelling(NamedTuple):
+class UploadOptions(NamedTuple):
     """What the sender says about an upload."""
 
     name: str | None = None
@@ -36,13 +36,13 @@ class Labelling(NamedTuple):
     weight_column: str | None = None
 
 
-def upload_name(upload: Upload, labelling: Labelling) -> str:
+def upload_name(upload: Upload, options: UploadOptions) -> str:
     """Return what a refusal calls an upload."""
-    return upload.file_name or labelling.name or "the upload"
+    return upload.file_name or options.name or "the upload"
 
 
 def _write_events(parsed: ParsedSample, folder: Path) -> str:
-    """Write a draft's arrays, complete its header, and return its hash."""
+    """Write a sample's arrays, complete its header, and return its hash."""
     digest = hashlib.sha256()
 
     def write(blocks: Iterable[Array]) -> Array:
@@ -63,13 +63,11 @@ def _write_events(parsed: ParsedSample, folder: Path) -> str:
     return sample_hash(parsed.header, digest.digest(), parsed.weights, parsed.labels)
 
 
-def stage(upload: Upload, labelling: Labelling, limits: Limits) -> list[Staged]:
+def stage(upload: Upload, options: UploadOptions, limits: Limits) -> list[StagedSample]:
     """Make a folder beside the upload for each of its samples."""
-    staged, scratch, given = [], upload.path.parent, labelling.name
-    with reading(upload_name(upload, labelling)), unpacked(upload.path, limits, scratch) as file:
-        for index, parsed in enumerate(
-            parse_file(file, limits, labelling.sample_column, labelling.weight_column, given)
-        ):
+    staged, scratch, given = [], upload.path.parent, options.name
+    with reading(upload_name(upload, options)), unpacked(upload.path, limits, scratch) as file:
+        for index, parsed in enumerate(parse_file(file, limits, options.sample_column, options.weight_column, given)):
             folder = scratch / new_id()
             folder.mkdir()
             hash = _write_events(parsed, folder)
@@ -77,19 +75,19 @@ def stage(upload: Upload, labelling: Labelling, limits: Limits) -> list[Staged]:
                 parsed, index, given or stem(upload.file_name or parsed.header.original_file or "") or "sample"
             )
             record = SampleRecord(
-                id=sample_id(hash, name, labelling.external_id),
+                id=sample_id(hash, name, options.external_id),
                 name=name,
-                external_id=labelling.external_id,
+                external_id=options.external_id,
                 file=upload.file_name,
                 sha256=upload.sha256,
                 hash=hash,
                 created=upload.received + index,
                 metadata={},
                 header=parsed.header,
-            ).patched(labelling.metadata or {})
+            ).patched(options.metadata or {})
             (folder / f"{upload.sha256}.upload").hardlink_to(upload.path)
             put(folder / f"{record.id}.json", record.model_dump_json().encode())
             sync(folder)
-            staged.append(Staged(record, folder))
+            staged.append(StagedSample(record, folder))
     sync(upload.path)
     return staged

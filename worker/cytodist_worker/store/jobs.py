@@ -1,32 +1,37 @@
 """Stored jobs.
 
-jobs/ID/  job.json                 the record, rewritten once when the job ends
-          result.json, matrix.npy  the result
-          library.safetensors      a distances job's recipe and bins
-          work/                    until it ends: the brief, finished tasks, and links to what it reads
+jobs/ID/  job.json              the record, which is rewritten once, when the job ends
+          result.json           the result, without its kind and its matrix
+          matrix.npy            a distances job's matrix
+          recipe.safetensors    a distances job's recipe and bins
+          work/                 until the job ends: the resolved job, finished tasks, and a link to what it reads
 """
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import orjson
 from pydantic import BaseModel
 
-from cytodist.bundle import Bundle, to_json
+from cytodist.errors import Problem
 from cytodist.numeric.arrays import Floats
-from cytodist.results import json_fields
+from cytodist.pipeline.resolved import JobOutput
+from cytodist.results import AnyResult, DistancesResult, read_result
+from cytodist.specs.jobs import JobKind
+from cytodist.text.json import to_json
 from cytodist_worker.store.files import Scratch, checked_id, names_in, put, put_array, read_record
 from cytodist_worker.store.index import Filter
 
 Ending = Literal["succeeded", "failed", "cancelled"]
-VALUES_IN_A_CHUNK = 2**16
+RESULT, MATRIX, RECIPE = "result.json", "matrix.npy", "recipe.safetensors"
+VALUES_PER_CHUNK = 2**16
 
 
 class JobRecord(BaseModel):
     id: str
-    kind: str
+    kind: JobKind
     created: int
     request: str
     """A hash of the request, which a retry under the same idempotency key must match."""
@@ -35,30 +40,36 @@ class JobRecord(BaseModel):
     samples: int
     tasks: int
     width: int
-    """The most tasks that can run at once."""
+    """How many of its tasks can run at once."""
     seconds: float
-    """A rough estimate."""
+    """A rough estimate of its time on one core."""
     callback_url: str | None = None
     ending: Ending | None = None
     ended: int | None = None
-    error: dict[str, Any] | None = None
+    error: Problem | None = None
 
     def filters(self) -> set[Filter]:
         return {("kind", self.kind)}
 
 
-def put_result(folder: Path, result: Bundle) -> None:
-    """Write a result into a job's folder that is being made. A matrix or a library that is a path is linked."""
-    matrix, library = result.get("matrix"), result.get("library")
-    if isinstance(matrix, Path):
-        (folder / "matrix.npy").hardlink_to(matrix)
-    elif matrix is not None:
-        put_array(folder / "matrix.npy", matrix)
-    if isinstance(library, Path):
-        (folder / "library.safetensors").hardlink_to(library)
-    elif library is not None:
-        put(folder / "library.safetensors", library.dumps())
-    put(folder / "result.json", to_json(json_fields(result)))
+class ReusedOutput(NamedTuple):
+    """The result of an equal earlier job, and that job's folder, whose large files are linked and not copied."""
+
+    result: AnyResult
+    folder: Path
+
+
+def put_output(folder: Path, output: JobOutput | ReusedOutput) -> None:
+    """Write a job's output into a folder that is not yet in its place."""
+    if isinstance(output.result, DistancesResult):
+        if isinstance(output, ReusedOutput):
+            for name in (MATRIX, RECIPE):
+                (folder / name).hardlink_to(output.folder / name)
+        else:
+            assert output.fitted
+            put_array(folder / MATRIX, output.result.matrix)
+            put(folder / RECIPE, output.fitted.to_bytes())
+    put(folder / RESULT, output.result.json_without("kind", "matrix"))
 
 
 class Jobs:
@@ -67,6 +78,15 @@ class Jobs:
 
     def folder(self, id: str) -> Path:
         return self.root / checked_id("job", id)
+
+    def work_folder(self, id: str) -> Path:
+        return self.folder(id) / "work"
+
+    def matrix_path(self, id: str) -> Path:
+        return self.folder(id) / MATRIX
+
+    def recipe_path(self, id: str) -> Path:
+        return self.folder(id) / RECIPE
 
     def ids(self) -> list[str]:
         return names_in(self.root)
@@ -77,31 +97,25 @@ class Jobs:
     def put(self, record: JobRecord) -> None:
         self.scratch.write(self.folder(record.id) / "job.json", record.model_dump_json().encode())
 
-    def matrix_path(self, id: str) -> Path:
-        return self.folder(id) / "matrix.npy"
-
-    def library_path(self, id: str) -> Path:
-        return self.folder(id) / "library.safetensors"
-
     def matrix(self, id: str) -> Floats | None:
         path = self.matrix_path(id)
         return np.asarray(np.load(path, mmap_mode="r")) if path.exists() else None
 
-    def result(self, id: str) -> Bundle:
-        """Return a finished job's result, with its matrix mapped from disk."""
-        result: Bundle = orjson.loads((self.folder(id) / "result.json").read_bytes())
-        matrix = self.matrix(id)
-        return result if matrix is None else result | {"matrix": matrix}
+    def result(self, job: JobRecord) -> AnyResult:
+        """Return the result of a job that has succeeded, with its matrix mapped from disk."""
+        fields, matrix = orjson.loads((self.folder(job.id) / RESULT).read_bytes()), self.matrix(job.id)
+        return read_result(job.kind, fields if matrix is None else fields | {"matrix": matrix})
 
-    def result_json(self, id: str) -> Iterator[bytes]:
-        """Return a finished job's result as JSON, in chunks of bounded size."""
-        rest, matrix = (self.folder(id) / "result.json").read_bytes(), self.matrix(id)
+    def result_json(self, job: JobRecord) -> Iterator[bytes]:
+        """Return the same result as JSON, in chunks of bounded size. The stored text is passed on and never parsed."""
+        opening = to_json({"kind": job.kind}).removesuffix(b"}") + b","
+        rest, matrix = (self.folder(job.id) / RESULT).read_bytes().removeprefix(b"{"), self.matrix(job.id)
 
-        def chunks(matrix: Floats) -> Iterator[bytes]:
-            step = max(1, VALUES_IN_A_CHUNK // matrix.shape[1])
-            yield b'{"matrix":['
-            for start in range(0, len(matrix), step):
-                yield b"," * bool(start) + to_json(matrix[start : start + step])[1:-1]
-            yield b"]," + rest[1:]
+        def with_matrix(matrix: Floats) -> Iterator[bytes]:
+            rows = max(1, VALUES_PER_CHUNK // matrix.shape[1])
+            yield opening + b'"matrix":['
+            for start in range(0, len(matrix), rows):
+                yield (b"," if start else b"") + to_json(matrix[start : start + rows])[1:-1]
+            yield b"]," + rest
 
-        return iter([rest]) if matrix is None else chunks(matrix)
+        return iter([opening + rest]) if matrix is None else with_matrix(matrix)

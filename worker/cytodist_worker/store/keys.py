@@ -1,4 +1,4 @@
-"""API keys. Only a hash is kept, and a revoked key stays on record so that the server never falls open."""
+"""API keys. Only a hash is kept, and a revoked key stays on record so that the server goes on requiring keys."""
 
 import hashlib
 import hmac

@@ -6,15 +6,16 @@ from pathlib import Path
 from pydantic import BaseModel
 from redis import RedisError
 
-from cytodist.bundle import Bundle
 from cytodist.errors import ConflictError, CytodistError, NotFoundError
-from cytodist.pipeline.model import Brief
-from cytodist.prepare.gates import gate_files_of
-from cytodist_worker.store.context import SOURCE_DELETED, source_of
+from cytodist.pipeline.resolved import JobOutput, ResolvedJob, gate_files_of, samples_read_by
 from cytodist_worker.store.files import make_folder, move, now, put, sync
-from cytodist_worker.store.jobs import Ending, JobRecord, put_result
+from cytodist_worker.store.inputs import SOURCE_DELETED, source_of
+from cytodist_worker.store.jobs import Ending, JobRecord, ReusedOutput, put_output
 from cytodist_worker.store.project import Project
 from cytodist_worker.store.requests import check_retry
+
+Outcome = JobOutput | ReusedOutput | CytodistError | None
+"""How a job ends: with its output, with an error, or with None if it is cancelled."""
 
 
 class OwedWebhook(BaseModel):
@@ -24,17 +25,20 @@ class OwedWebhook(BaseModel):
 
 def _owe_webhook(project: Project, record: JobRecord) -> None:
     if record.callback_url:
-        path = project.mark(project.directory.webhooks, record.id)
+        path = project.marker(project.directory.webhooks, record.id)
         project.scratch.write(path, OwedWebhook().model_dump_json().encode())
 
 
-def _needs(brief: Brief) -> str:
-    files = {file for recipe in brief.recipes.values() for file in gate_files_of(recipe.spec.gate)}
-    return "\n".join({member.hash for member in brief.members} | files)
+def _mark_pending(project: Project, id: str, job: ResolvedJob) -> None:
+    """The marker lists the data and gate files that the job needs, which keeps them from being removed."""
+    samples = samples_read_by(job)
+    project.require_samples(samples)
+    needs = {sample.hash for sample in samples} | gate_files_of(job)
+    project.scratch.write(project.marker(project.directory.pending, id), "\n".join(needs).encode())
 
 
-def _admit(project: Project, record: JobRecord, folder: Path, brief: Brief | None) -> JobRecord:
-    """Move a job's folder in, with its brief if it has yet to run. If a retry got there first, return that job."""
+def _move_in(project: Project, record: JobRecord, folder: Path, pending: ResolvedJob | None) -> JobRecord:
+    """Put a new job's folder in its place. If a retry of the request got there first, return that job."""
     put(folder / "job.json", record.model_dump_json().encode())
     sync(folder)
     with project.lock():
@@ -44,81 +48,84 @@ def _admit(project: Project, record: JobRecord, folder: Path, brief: Brief | Non
             return first
         make_folder(project.jobs.root)
         project.job_index.add([record])
-        if brief:
-            project.require_samples([member for member in brief.members if member.hash])
-            project.scratch.write(project.mark(project.directory.pending, record.id), _needs(brief).encode())
+        if pending:
+            _mark_pending(project, record.id, pending)
         _owe_webhook(project, record)
         move(folder, project.jobs.folder(record.id))
-    with suppress(RedisError):  # The job stands, and a Redis that comes back is indexed afresh.
+    with suppress(RedisError):  # The job is stored, and the index is rebuilt anyway once Redis is back.
         project.job_index.add([record])
     return record
 
 
-def enter_queued(project: Project, record: JobRecord, brief: Brief) -> JobRecord:
-    """Write down a job for the workers."""
+def add_queued(project: Project, record: JobRecord, job: ResolvedJob) -> JobRecord:
+    """Store a job for the workers."""
     with project.scratch.folder() as folder:
         (work := folder / "work").mkdir()
-        put(work / "brief.json", brief.model_dump_json().encode())
-        if source := source_of(project, brief):
+        put(work / "resolved.json", job.model_dump_json().encode())
+        if source := source_of(project, job):
             try:
                 (work / "source").hardlink_to(source)
             except FileNotFoundError:
                 raise ConflictError(SOURCE_DELETED) from None
         sync(work)
-        return _admit(project, record, folder, brief)
+        return _move_in(project, record, folder, job)
 
 
-def _ended(record: JobRecord, outcome: Bundle | CytodistError | None) -> JobRecord:
+def _ended(record: JobRecord, outcome: Outcome) -> JobRecord:
     ending: Ending = "cancelled" if outcome is None else "failed" if isinstance(outcome, CytodistError) else "succeeded"
     error = outcome.problem() if isinstance(outcome, CytodistError) else None
     return record.model_copy(update={"ending": ending, "ended": now(), "error": error})
 
 
-def _offer(project: Project, record: JobRecord) -> None:
-    """Let an equal job reuse this one's result."""
+def _offer_for_reuse(project: Project, record: JobRecord) -> None:
     if record.fingerprint and record.ending == "succeeded":
         project.cache.put_shared(record.fingerprint, record.id.encode(), [])
 
 
-def enter_finished(project: Project, record: JobRecord, outcome: Bundle | CytodistError) -> JobRecord:
-    """Write down a job that ran at once."""
+def add_finished(project: Project, record: JobRecord, outcome: Outcome) -> JobRecord:
+    """Store a job that needed no worker."""
     with project.scratch.folder() as folder:
-        if isinstance(outcome, dict):
-            put_result(folder, outcome)
-        record = _admit(project, _ended(record, outcome), folder, None)
-    _offer(project, record)
+        if isinstance(outcome, JobOutput | ReusedOutput):
+            put_output(folder, outcome)
+        record = _move_in(project, _ended(record, outcome), folder, None)
+    _offer_for_reuse(project, record)
     return record
 
 
-def finish(project: Project, id: str, outcome: Bundle | CytodistError | None) -> JobRecord:
-    """End a queued job with its result, its error, or None to cancel it. The first ending stands."""
+def finish(project: Project, id: str, outcome: Outcome) -> JobRecord:
+    """End a queued job. If it has ended already, it stays as it is."""
     with project.scratch.folder() as folder:
-        if isinstance(outcome, dict):
-            put_result(folder, outcome)
+        if isinstance(outcome, JobOutput | ReusedOutput):
+            put_output(folder, outcome)
         with project.lock():
             record = project.jobs.get(id)
             if record.ending is None:
                 for file in folder.iterdir():
                     move(file, project.jobs.folder(id) / file.name)
-                _offer(project, record := _ended(record, outcome))
+                _offer_for_reuse(project, record := _ended(record, outcome))
                 project.jobs.put(record)
-    tidy(project, id)
+    clean_up_if_ended(project, id)
     return record
 
 
-def tidy(project: Project, id: str) -> JobRecord | None:
-    """Return a job that has yet to end. Of any other, remove what only running needs."""
+def _unfinished(project: Project, id: str) -> JobRecord | None:
     with suppress(NotFoundError):
         if (record := project.jobs.get(id)).ending is None:
             return record
+    return None
+
+
+def clean_up_if_ended(project: Project, id: str) -> JobRecord | None:
+    """Remove the working files of a job that has ended or been deleted. Return the job if it is still unfinished."""
+    if record := _unfinished(project, id):
+        return record
     with project.lock():
-        with suppress(NotFoundError):  # It may have been on its way in.
-            if (record := project.jobs.get(id)).ending is None:
-                return record
-        project.scratch.remove(project.jobs.folder(id) / "work")
-        project.mark(project.directory.pending, id).unlink(missing_ok=True)
+        if record := _unfinished(project, id):  # It was being added when it was looked for without the lock.
+            return record
+        project.scratch.remove(project.jobs.work_folder(id))
+        project.marker(project.directory.pending, id).unlink(missing_ok=True)
     with suppress(RedisError):
-        project.ledger(id).clear()
+        project.claims(id).clear()
     return None
 
 
@@ -128,5 +135,5 @@ def delete(project: Project, id: str) -> None:
     with project.lock():
         record = project.jobs.get(id)
         project.scratch.remove(project.jobs.folder(id))
-    tidy(project, id)
+    clean_up_if_ended(project, id)
     project.job_index.remove(record)

@@ -10,10 +10,10 @@ from redis import Redis
 
 from cytodist.errors import ConflictError, NotFoundError
 from cytodist.limits import Limits
-from cytodist.pipeline.model import VERSION
+from cytodist.pipeline.cache import VERSION
 from cytodist.sample import Metadata, SampleInfo
 from cytodist_worker.store.cache import CacheServer, RedisCache
-from cytodist_worker.store.claims import Ledger
+from cytodist_worker.store.claims import TaskClaims
 from cytodist_worker.store.directory import DataDirectory, checked_project
 from cytodist_worker.store.files import locked, make_folder
 from cytodist_worker.store.gates import Gates
@@ -39,31 +39,32 @@ class Project:
         self.job_index = Index(redis, f"{self.prefix}:jobs", self.jobs.get, self.jobs.ids)
 
     def lock(self, name: str = "records") -> AbstractContextManager[None]:
-        """Hold `records` briefly around any change. `libraries` is held while one is extended, and comes first."""
+        """Lock `records` briefly around any change. `libraries` is locked while one is extended, and is taken first."""
         make_folder(self.root)
         return locked(self.root / f"{name}.lock")
 
-    def mark(self, folder: Path, id: str) -> Path:
-        """Return this project's entry in one of the directory's `pending`, `webhooks` and `trash`."""
+    def marker(self, folder: Path, id: str) -> Path:
+        """Return the path of one of this project's marker files, in one of `pending`, `webhooks` and `trash`."""
         return folder / f"{self.name}.{id}"
 
     def pending(self) -> list[str]:
-        return [id for project, id in self.directory.marks(self.directory.pending) if project == self.name]
+        return [id for project, id in self.directory.markers(self.directory.pending) if project == self.name]
 
-    def ledger(self, job: str) -> Ledger:
-        return Ledger(self.redis, f"{self.prefix}:work:{job}:v{VERSION}")
+    def claims(self, job: str) -> TaskClaims:
+        return TaskClaims(self.redis, f"{self.prefix}:work:{job}:v{VERSION}")
 
     def succeeded(self, id: str) -> JobRecord:
+        """Return a job, or refuse if it has no result."""
         record = self.jobs.get(id)
         if record.ending != "succeeded":
             cause = f": {record.error['detail']}" if record.error else "."
             raise ConflictError(f"Job {id} has no result. Its status is {record.ending or 'unfinished'}{cause}")
         return record
 
-    def require_samples(self, members: list[SampleInfo]) -> None:
-        for member in members:
-            if not self.samples.exists(member.id):
-                raise ConflictError(f"The sample '{member.name}' was deleted in the meantime.")
+    def require_samples(self, samples: list[SampleInfo]) -> None:
+        for sample in samples:
+            if not self.samples.exists(sample.id):
+                raise ConflictError(f"The sample '{sample.name}' was deleted in the meantime.")
 
     def sample_metadata(self, sample: str) -> Metadata:
         """Return a sample's metadata, which is empty once it is deleted."""

@@ -22,7 +22,7 @@ def _loaded(path: Path, _version: tuple[int, int]) -> Library:
 
 
 def load_library(path: Path) -> Library:
-    """Read a library, or take it from those read lately. A change replaces the file, so its inode tells."""
+    """Read a library, or take it from those read lately. A change replaces the file, and so changes its inode."""
     status = path.stat()
     return _loaded(path, (status.st_ino, status.st_mtime_ns))
 

@@ -3,13 +3,13 @@
 from pydantic import BaseModel
 
 from cytodist.errors import ConflictError
-from cytodist.specs.base import digest
-from cytodist.specs.jobs import Candidate, JobSpec, MaybeFrozen
+from cytodist.specs.jobs import Candidate, ComparedByAnyRecipe, JobSpec
 from cytodist.specs.summaries import Binning
+from cytodist.text.json import digest
 from cytodist_worker.store.changes import add_samples
 from cytodist_worker.store.files import make_folder
 from cytodist_worker.store.project import Project
-from cytodist_worker.store.samples import SampleRecord, Staged
+from cytodist_worker.store.samples import SampleRecord, StagedSample
 
 DEFAULTS_OF_RELEASE_0_1 = {"center": "mean", "noise_floor": False}
 
@@ -31,7 +31,7 @@ def _as_release_0_1(value: object) -> object:
     if not isinstance(value, JobSpec | Candidate | Binning):
         return value
     fields = {name: _as_release_0_1(own) for name, own in value}
-    added = {"subject", "depth", "job"} if isinstance(value, MaybeFrozen) else {"subject"}
+    added = {"subject", "depth", "job"} if isinstance(value, ComparedByAnyRecipe) else {"subject"}
     for name in fields.keys() - value.model_fields_set:
         if name in added:
             del fields[name]
@@ -51,7 +51,7 @@ def check_retry(first: str, again: str) -> None:
         raise ConflictError("This Idempotency-Key was used for a different request. Use a new key.")
 
 
-def add_samples_once(project: Project, staged: list[Staged], key: str | None) -> list[SampleRecord]:
+def add_samples_once(project: Project, staged: list[StagedSample], key: str | None) -> list[SampleRecord]:
     """Store samples. A retry under the same key changes nothing, and gets the same samples."""
     if key is None:
         return add_samples(project, staged)

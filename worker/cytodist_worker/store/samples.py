@@ -13,14 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from cytodist.bundle import to_json
 from cytodist.errors import LimitError
 from cytodist.io.files import match_key
 from cytodist.limits import MAX_METADATA_BYTES
 from cytodist.metadata import as_text
-from cytodist.prepare.recipe import DescribedSample
-from cytodist.sample import Events, Header, Metadata, SampleInfo
-from cytodist.specs.base import digest
+from cytodist.sample import DescribedSample, Events, Header, Metadata, SampleInfo
+from cytodist.text.json import digest, to_json
 from cytodist_worker.store.files import Scratch, checked_id, make_folder, move, names_in, read_record, sync
 from cytodist_worker.store.index import Filter
 
@@ -38,20 +36,22 @@ class SampleRecord(BaseModel):
     metadata: Metadata
     header: Header
 
+    @property
+    def known_as(self) -> list[str]:
+        """Whatever a sample sheet may call it."""
+        return [text for text in (self.id, self.name, self.file, self.external_id) if text]
+
     def filters(self) -> set[Filter]:
         own = {"name": self.name, "external_id": self.external_id, "sha256": self.sha256}
-        known_as = filter(None, (self.id, self.name, self.file, self.external_id))
         return {
             *((field, value) for field, value in own.items() if value is not None),
             *((f"metadata.{key}", as_text(value)) for key, value in self.metadata.items()),
-            *(("known_as", match_key(text)) for text in known_as),
+            *(("known_as", match_key(text)) for text in self.known_as),
         }
 
     def described(self) -> DescribedSample:
-        member = SampleInfo(
-            id=self.id, name=self.name, hash=self.hash, events=self.header.events, metadata=self.metadata
-        )
-        return DescribedSample(member, self.header, self.file)
+        info = SampleInfo(id=self.id, name=self.name, hash=self.hash, events=self.header.events, metadata=self.metadata)
+        return DescribedSample(info, self.header, self.file)
 
     def patched(self, changes: Metadata) -> "SampleRecord":
         """Return the record with keys set, and with those given as None removed."""
@@ -61,7 +61,7 @@ class SampleRecord(BaseModel):
         return self.model_copy(update={"metadata": metadata})
 
 
-class Staged(NamedTuple):
+class StagedSample(NamedTuple):
     """A sample's whole folder, on disk but not yet in its place."""
 
     record: SampleRecord
@@ -84,12 +84,12 @@ class Samples:
     def path(self, id: str) -> Path:
         return self.folder(checked_id("sample", id)) / f"{id}.json"
 
-    def _holders(self, folder: Path) -> list[str]:
+    def _record_ids(self, folder: Path) -> list[str]:
         return [name.removesuffix(".json") for name in names_in(folder) if name.endswith(".json")]
 
     def ids(self) -> Iterator[str]:
         for folder in self.root.glob("??/*"):
-            yield from self._holders(folder)
+            yield from self._record_ids(folder)
 
     def exists(self, id: str) -> bool:
         return self.path(id).exists()
@@ -106,7 +106,7 @@ class Samples:
         values = np.asarray(np.load(folder / "values.npy", mmap_mode="r"))
         return Events(values, *(np.load(path) if path.exists() else None for path in (weights, labels)))
 
-    def admit(self, staged: Staged) -> Path:
+    def move_in(self, staged: StagedSample) -> Path:
         """Move a new sample in, and return the folder that must be synced before that is acknowledged."""
         record, folder = staged.record, self.folder(staged.record.id)
         if not folder.exists():
@@ -119,10 +119,13 @@ class Samples:
         self.path(id).unlink()
         sync(self.folder(id))
 
-    def release(self, hash: str, is_needed: bool) -> bool:
-        """Remove the uploads that no record names, and all the data if nothing uses it. Tell if a record does."""
+    def remove_unused(self, hash: str, is_needed: bool) -> bool:
+        """Remove the uploads of some data that no record names, and return whether any record is left.
+
+        With no record left the events are removed too, unless an unfinished job needs them.
+        """
         folder = self.folder(hash)
-        kept = {f"{self.get(id).sha256}.upload" for id in self._holders(folder)}
+        kept = {f"{self.get(id).sha256}.upload" for id in self._record_ids(folder)}
         for name in names_in(folder):
             if name.endswith(".upload") and name not in kept:
                 os.unlink(folder / name)

@@ -1,4 +1,4 @@
-"""Bring the samples of format 1 up to format 2, by reading their kept uploads again.
+"""Bring a data directory of format 1 up to format 2. Its samples are described anew from their kept uploads.
 
 Format 2 describes each channel by other quantiles, and takes its kind from keywords that format 1 did not keep.
 A sample keeps its id, hash, name and metadata. Each step replaces one file whole, so the work can be resumed.
@@ -21,9 +21,10 @@ from cytodist.text.messages import READ_DIFFERENTLY
 from cytodist_worker.store.directory import DataDirectory
 from cytodist_worker.store.files import move
 from cytodist_worker.store.intake import Upload
-from cytodist_worker.store.samples import SampleRecord, Samples, Staged
+from cytodist_worker.store.samples import SampleRecord, Samples, StagedSample
+from cytodist_worker.store.upgrade_jobs import upgrade_jobs
 
-Reader = Callable[[Upload], list[Staged]]
+Reader = Callable[[Upload], list[StagedSample]]
 BLOCK_EVENTS = 65_536
 
 
@@ -50,7 +51,7 @@ def _without_gains(folder: Path) -> Floats:
     return finite / np.where(largest > 0, largest, 1)
 
 
-def _header_from_upload(samples: Samples, record: SampleRecord, staged: list[Staged]) -> Header | None:
+def _header_from_upload(samples: Samples, record: SampleRecord, staged: list[StagedSample]) -> Header | None:
     """Find a stored sample among those that its upload now gives. Correct a gain that 0.1.0 applied twice."""
     folder, shape = samples.folder(record.id), (record.header.events, len(record.header.channels))
     alike = [
@@ -106,10 +107,13 @@ def _upgrade_upload(samples: Samples, ids: list[str], read: Reader) -> None:
             samples.put(record.model_copy(update={"header": header}))
 
 
-def upgrade_samples(directory: DataDirectory, read: Reader) -> Iterator[tuple[int, int]]:
-    """Upgrade every project, and yield how many uploads are done of how many. Another process that tries it waits."""
+def upgrade(directory: DataDirectory, read: Reader) -> Iterator[tuple[int, int]]:
+    """Upgrade every project, and yield the uploads done and the uploads in all. Any other process that tries waits."""
     with directory.upgrading() as is_needed:
-        projects = [Samples(root / "samples", directory.scratch) for root in directory.projects.iterdir() if is_needed]
+        if not is_needed:
+            return
+        upgrade_jobs(directory)
+        projects = [Samples(root / "samples", directory.scratch) for root in directory.projects.iterdir()]
         uploads = [(samples, ids) for samples in projects for ids in _outdated(samples)]
         for done, (samples, ids) in enumerate(uploads):
             yield done, len(uploads)

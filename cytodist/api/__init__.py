@@ -1,0 +1,25 @@
+"""The library's public functions. Each does the work of one computing endpoint, in this process and with no server."""
+
+from cytodist.analysis.library import Library
+from cytodist.api.jobs import analyse, distances, diversity, evaluate, explain
+from cytodist.api.points import emd
+from cytodist.api.references import build_reference, extend_reference, neighbors, rebuild_reference
+from cytodist.io.files import from_array, read
+from cytodist.sample import Sample
+
+__all__ = [
+    "Library",
+    "Sample",
+    "analyse",
+    "build_reference",
+    "distances",
+    "diversity",
+    "emd",
+    "evaluate",
+    "explain",
+    "extend_reference",
+    "from_array",
+    "neighbors",
+    "read",
+    "rebuild_reference",
+]

@@ -1,0 +1,183 @@
+"""Build, extend and search references."""
+
+from collections.abc import Iterable
+from types import EllipsisType
+
+from numpy.typing import ArrayLike
+
+from cytodist.analysis.library import Library
+from cytodist.errors import InputError
+from cytodist.pipeline.in_memory import InMemoryStore
+from cytodist.results import AdditionResult, NeighborsResult, ReferenceResult
+from cytodist.sample import Sample
+from cytodist.specs.arguments import MetricLike, PrepareLike, Progress, SummaryLike
+from cytodist.specs.base import given, parse
+from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, RebuildSpec, ReferenceSpec
+from cytodist.text.messages import quoted
+
+
+def build_reference(
+    samples: Iterable[Sample | ArrayLike],
+    name: str = "reference",
+    *,
+    prepare: PrepareLike | None = None,
+    summary: SummaryLike | None = None,
+    metric: MetricLike | None = None,
+    subject: str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Library:
+    """Make a reference of these samples. It freezes the recipe and the bins, so later distances stay comparable.
+
+    Parameters
+    ----------
+    samples : iterable of Sample or array
+        The members, at least two.
+    name : str
+        The reference's name.
+    prepare, summary, metric, threads, progress
+        As in `distances`.
+    subject : str, optional
+        The metadata key of the donor, if donors have several samples.
+
+    Returns
+    -------
+    Library
+        The reference, which holds its members' summaries and not their events.
+
+    Examples
+    --------
+    >>> import numpy as np, cytodist
+    >>> cytodist.build_reference(np.random.default_rng(0).normal(size=(6, 500, 2)), "healthy")
+    <Library 'healthy' of 6 members>
+    """
+    store = InMemoryStore()
+    fields = given(
+        samples=store.add(samples), name=name, prepare=prepare, summary=summary, metric=metric, subject=subject
+    )
+    store.run(parse(ReferenceSpec, fields), ReferenceResult, threads, progress)
+    return store.library()
+
+
+def extend_reference(
+    reference: Library,
+    samples: Iterable[Sample | ArrayLike],
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Library:
+    """Return a reference with more members, and with the same recipe and bins.
+
+    Parameters
+    ----------
+    reference : Library
+        It is not changed.
+    samples : iterable of Sample or array
+        The samples to add. One that is a member already is not added again.
+    threads, progress
+        As in `distances`.
+
+    Returns
+    -------
+    Library
+
+    Examples
+    --------
+    >>> import numpy as np, cytodist
+    >>> tubes = np.random.default_rng(0).normal(size=(8, 500, 2))
+    >>> cytodist.extend_reference(cytodist.build_reference(tubes[:6], "healthy"), tubes[6:])
+    <Library 'healthy' of 8 members>
+    """
+    store = InMemoryStore(reference)
+    spec = parse(AdditionSpec, given(samples=store.add(samples), reference=store.library().name))
+    store.run(spec, AdditionResult, threads, progress)
+    return store.library()
+
+
+def rebuild_reference(
+    reference: Library,
+    samples: Iterable[Sample | ArrayLike],
+    *,
+    name: str | None = None,
+    subject: str | EllipsisType | None = ...,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Library:
+    """Return a new reference with this one's members and recipe, with fresh bins and the default centres.
+
+    Parameters
+    ----------
+    reference : Library
+        It is not changed.
+    samples : iterable of Sample or array
+        All its members, in any order. They are needed because a library holds no events.
+    name : str, optional
+        By default, the old name.
+    subject : str or None, optional
+        The metadata key of the donor, or None for no such key. By default, the old one's.
+    threads, progress
+        As in `distances`.
+
+    Returns
+    -------
+    Library
+
+    Examples
+    --------
+    >>> import numpy as np, cytodist
+    >>> tubes = np.random.default_rng(0).normal(size=(6, 500, 2))
+    >>> old = cytodist.build_reference(tubes, summary={"type": "sum_of_squares", "center": "mean"})
+    >>> cytodist.rebuild_reference(old, tubes, name="rebuilt")
+    <Library 'rebuilt' of 6 members>
+    """
+    store = InMemoryStore(reference)
+    store.add_known(samples, store.library().members)
+    if missing := [member.name for member in reference.members if member.id not in store.samples]:
+        raise InputError(
+            f"To rebuild a reference, give all its members. No sample holds the data of {quoted(missing)}."
+        )
+    fields = given(reference=reference.name, name=name) | ({} if subject is ... else {"subject": subject})
+    store.run(parse(RebuildSpec, fields), ReferenceResult, threads, progress)
+    return store.library()
+
+
+def neighbors(
+    samples: Iterable[Sample | ArrayLike],
+    reference: Library,
+    *,
+    k: int = 5,
+    predict: str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> NeighborsResult:
+    """Find each sample's nearest members of a reference, and judge whether it is like them.
+
+    Parameters
+    ----------
+    samples : iterable of Sample or array
+        The queries.
+    reference : Library
+        What `build_reference` or `Library.load` returned.
+    k : int
+        How many neighbours to find. They are exactly the nearest.
+    predict : str, optional
+        A metadata key of the members, whose value is predicted for each query.
+    threads, progress
+        As in `distances`.
+
+    Returns
+    -------
+    NeighborsResult
+        Each of its `queries` has `neighbors`, `unlike_any` with its `reasons`, and each channel's `drift`.
+
+    Examples
+    --------
+    >>> import numpy as np, cytodist
+    >>> *members, new = np.random.default_rng(0).normal(size=(9, 500, 2))
+    >>> found = cytodist.neighbors([new, new + [3, 0]], cytodist.build_reference(members))
+    >>> [query["unlike_any"] for query in found.queries]
+    [False, True]
+    """
+    store = InMemoryStore(reference)
+    fields = given(samples=store.add(samples), reference=store.library().name, k=k, predict=predict)
+    return store.run(parse(NeighborsSpec, fields), NeighborsResult, threads, progress)

@@ -1,0 +1,621 @@
+"""The client's methods: one for each thing that the service stores or computes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from types import EllipsisType
+from typing import TypeVar, cast
+
+import httpx
+
+from cytodist.client.connection import Connection
+from cytodist.client.replies import SheetReport, StoredGateFile, StoredSample
+from cytodist.results import (
+    AdditionResult,
+    AnalysisResult,
+    DistancesResult,
+    DiversityResult,
+    EvaluationResult,
+    ExplanationResult,
+    NeighborsResult,
+    ReferenceResult,
+    Result,
+)
+from cytodist.specs.arguments import (
+    CandidatesLike,
+    DepthLike,
+    MeasuresLike,
+    MetricLike,
+    PrepareLike,
+    Progress,
+    SummaryLike,
+)
+from cytodist.specs.base import given
+from cytodist.specs.jobs import Linkage
+from cytodist.text.json import to_json
+
+R = TypeVar("R", bound=Result)
+
+
+def _id(sample: StoredSample | str) -> str:
+    return sample if isinstance(sample, str) else sample["id"]
+
+
+def _ids(samples: Sequence[StoredSample | str]) -> list[str]:
+    return list(map(_id, samples))
+
+
+def _as_query(metadata: Mapping[str, object] | None) -> str | None:
+    return to_json(dict(metadata)).decode() if metadata else None
+
+
+class Client(Connection):
+    """A client for a cytodist server.
+
+    The computing methods take the arguments of the library's functions of the same names. A sample is what `upload`
+    returned or its id, and a reference is its id. Each method waits for its job, and also takes these:
+
+    - `callback_url`, where the server sends a signed webhook when the job ends
+    - `progress` and `timeout`, as in `wait`
+
+    Parameters
+    ----------
+    url : str
+        The server's address.
+    key : str, optional
+        An API key, if the server has any.
+    retry_seconds : float
+        How long to retry a request after a lost connection, or after the status 429, 502, 503 or 504.
+
+    Examples
+    --------
+    The methods' examples continue from this one, in the folder that ``cytodist example study`` writes.
+
+    >>> import cytodist, pathlib
+    >>> client = cytodist.Client("http://127.0.0.1:8000")
+    >>> tubes = [client.upload(path)[0] for path in sorted(pathlib.Path().glob("*.fcs"))]
+    >>> sheet = client.upload_sheet("samples.csv")
+    """
+
+    def _send_file(self, endpoint: str, path: str | PathLike[str], query: Mapping[str, object]) -> httpx.Response:
+        with Path(path).open("rb") as file:
+            return self.request("POST", endpoint, params=query, files={"file": (Path(path).name, file)})
+
+    def _compute(
+        self,
+        kind: type[R],
+        endpoint: str,
+        fields: Mapping[str, object],
+        progress: Progress | None,
+        timeout: float | None,
+    ) -> R:
+        result = self.run(endpoint, progress, timeout, **fields)
+        assert isinstance(result, kind)
+        return result
+
+    def upload(
+        self,
+        path: str | PathLike[str],
+        metadata: Mapping[str, object] | None = None,
+        *,
+        name: str | None = None,
+        external_id: str | None = None,
+        sample_column: str | None = None,
+        weight_column: str | None = None,
+    ) -> list[StoredSample]:
+        """Store the samples of an FCS or LMD file, a table or a JSON sample.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. Its format is told from its content.
+        metadata : dict, optional
+            Keys and values for each of its samples, such as a group or a batch.
+        name : str, optional
+            By default, the file's name without its extension.
+        external_id : str, optional
+            The sample's id in your own system.
+        sample_column, weight_column : str, optional
+            As in `cytodist.read`.
+
+        Returns
+        -------
+        list of dict
+            One for each sample in the file, with its `id`, `name`, `events` and `channels`.
+
+        Examples
+        --------
+        >>> [tube] = client.upload("healthy_1.fcs", {"operator": "Ann"})
+        >>> tube["name"], tube["events"]
+        ('healthy_1', 2000)
+        """
+        query = given(
+            metadata=_as_query(metadata),
+            name=name,
+            external_id=external_id,
+            sample_column=sample_column,
+            weight_column=weight_column,
+        )
+        return list(self._send_file("/v1/samples", path, query).json()["samples"])
+
+    def upload_sheet(self, path: str | PathLike[str]) -> SheetReport:
+        """Merge a sample sheet's columns into the metadata of the samples that its rows name.
+
+        Parameters
+        ----------
+        path : str or path
+            A table with a column such as `file`, `name` or `external_id`.
+
+        Returns
+        -------
+        dict
+            With `matched`, `unmatched_rows` and `unmatched_samples`.
+
+        Examples
+        --------
+        >>> client.upload_sheet("samples.csv")["unmatched_rows"]
+        []
+        """
+        return cast(SheetReport, self._send_file("/v1/sample-sheets", path, {}).json())
+
+    def upload_gates(self, path: str | PathLike[str]) -> StoredGateFile:
+        """Store a Gating-ML file or a FlowJo workspace.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+
+        Returns
+        -------
+        dict
+            With the `id` by which a population gate names the file, and its `populations`.
+
+        Examples
+        --------
+        >>> gates = client.upload_gates("panel.wsp")  # doctest: +SKIP
+        >>> gate = {"type": "population", "file": gates["id"], "population": "T cells"}  # doctest: +SKIP
+        """
+        return cast(StoredGateFile, self._send_file("/v1/gates", path, {}).json())
+
+    def set_metadata(self, sample: StoredSample | str, metadata: Mapping[str, object]) -> None:
+        """Merge keys into a sample's metadata.
+
+        Parameters
+        ----------
+        sample : dict or str
+            The sample or its id.
+        metadata : dict
+            A value of None removes its key.
+
+        Examples
+        --------
+        >>> client.set_metadata(tubes[0], {"age": 54, "operator": None})
+        """
+        self.request("PATCH", f"/v1/samples/{_id(sample)}", content=to_json({"metadata": dict(metadata)}))
+
+    def samples(
+        self,
+        metadata: Mapping[str, object] | None = None,
+        *,
+        name: str | None = None,
+        external_id: str | None = None,
+        sha256: str | None = None,
+    ) -> Iterator[StoredSample]:
+        """List the stored samples that match every filter, oldest first.
+
+        Parameters
+        ----------
+        metadata : dict, optional
+            Keys and the values that they must have.
+        name, external_id : str, optional
+            As they were given to `upload`.
+        sha256 : str, optional
+            The hash of the uploaded file.
+
+        Yields
+        ------
+        dict
+            Each sample. Further pages are fetched as they are needed.
+
+        Examples
+        --------
+        >>> [tube["name"] for tube in client.samples({"group": "patient", "batch": "B"})]
+        ['patient_4', 'patient_5', 'patient_6']
+        """
+        query = given(metadata=_as_query(metadata), name=name, external_id=external_id, sha256=sha256, limit=1000)
+        while True:
+            page = self.request("GET", "/v1/samples", params=query).json()
+            yield from page["samples"]
+            if not page["next_cursor"]:
+                return
+            query["cursor"] = page["next_cursor"]
+
+    def distances(
+        self,
+        samples: Sequence[StoredSample | str],
+        against: Sequence[StoredSample | str] | None = None,
+        *,
+        reference: str | None = None,
+        prepare: PrepareLike | None = None,
+        summary: SummaryLike | None = None,
+        metric: MetricLike | None = None,
+        depth: DepthLike | None = None,
+        noise_floor: bool | None = None,
+        seed: int | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> DistancesResult:
+        """Return the distance between each two samples.
+
+        Parameters
+        ----------
+        samples, against : list of dict or str
+            The rows of the matrix, and its columns if those are other samples.
+        reference, prepare, summary, metric, depth, noise_floor, seed
+            As in `cytodist.distances`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        DistancesResult
+
+        Examples
+        --------
+        >>> client.distances(tubes, prepare={"channels": ["CD4", "CD8"]}).matrix.shape
+        (12, 12)
+        """
+        fields = given(
+            samples=_ids(samples),
+            against=None if against is None else _ids(against),
+            reference=reference,
+            prepare=prepare,
+            summary=summary,
+            metric=metric,
+            depth=depth,
+            noise_floor=noise_floor,
+            seed=seed,
+            callback_url=callback_url,
+        )
+        return self._compute(DistancesResult, "/v1/distances", fields, progress, timeout)
+
+    def diversity(
+        self,
+        samples: Sequence[StoredSample | str],
+        *,
+        prepare: PrepareLike | None = None,
+        summary: SummaryLike | None = None,
+        measures: MeasuresLike | None = None,
+        depth: DepthLike | None = None,
+        seed: int | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> DiversityResult:
+        """Return how diverse each sample is.
+
+        Parameters
+        ----------
+        samples, prepare, summary, measures, depth, seed
+            As in `cytodist.diversity`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        DiversityResult
+
+        Examples
+        --------
+        >>> [row["measure"]["type"] for row in client.diversity(tubes).diversity]
+        ['mean_distance', 'shannon', 'simpson']
+        """
+        fields = given(
+            samples=_ids(samples),
+            prepare=prepare,
+            summary=summary,
+            measures=measures,
+            depth=depth,
+            seed=seed,
+            callback_url=callback_url,
+        )
+        return self._compute(DiversityResult, "/v1/diversity", fields, progress, timeout)
+
+    def explain(
+        self,
+        first: StoredSample | str,
+        second: StoredSample | str,
+        *,
+        job: DistancesResult | str | None = None,
+        reference: str | None = None,
+        prepare: PrepareLike | None = None,
+        summary: SummaryLike | None = None,
+        metric: MetricLike | None = None,
+        depth: DepthLike | None = None,
+        seed: int | None = None,
+        moves: int | None = None,
+        permutations: int | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> ExplanationResult:
+        """Return which markers, and which moves of cells, make up the EMD from one sample to another.
+
+        Parameters
+        ----------
+        first, second, reference, prepare, summary, metric, depth, seed, moves, permutations
+            As in `cytodist.explain`.
+        job : DistancesResult or str, optional
+            A distances job that holds both samples, or its id.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        ExplanationResult
+
+        Examples
+        --------
+        >>> client.explain(tubes[0], tubes[6]).markers[0]["marker"]
+        'CD38'
+        """
+        fields = given(
+            samples=_ids([first, second]),
+            job=job.job if isinstance(job, Result) else job,
+            reference=reference,
+            prepare=prepare,
+            summary=summary,
+            metric=metric,
+            depth=depth,
+            seed=seed,
+            moves=moves,
+            permutations=permutations,
+            callback_url=callback_url,
+        )
+        return self._compute(ExplanationResult, "/v1/explanations", fields, progress, timeout)
+
+    def analyse(
+        self,
+        job: DistancesResult | str,
+        *,
+        group: str | None = None,
+        batch: str | None = None,
+        subject: str | None = None,
+        strata: str | None = None,
+        outcome: str | None = None,
+        linkage: Linkage | None = None,
+        axes: int | None = None,
+        permutations: int | None = None,
+        seed: int | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> AnalysisResult:
+        """Ordinate, cluster and test a matrix of distances, with the samples' stored metadata.
+
+        Parameters
+        ----------
+        job : DistancesResult or str
+            A distances job with a square matrix, or its id.
+        group, batch, subject, strata, outcome, linkage, axes, permutations, seed
+            As in `cytodist.analyse`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        AnalysisResult
+
+        Examples
+        --------
+        >>> analysis = client.analyse(client.distances(tubes), group="group", batch="batch")
+        >>> analysis.permanova["group"]["p_value"] < 0.01
+        True
+        """
+        fields = given(
+            job=job if isinstance(job, str) else job.job,
+            group=group,
+            batch=batch,
+            subject=subject,
+            strata=strata,
+            outcome=outcome,
+            linkage=linkage,
+            axes=axes,
+            permutations=permutations,
+            seed=seed,
+            callback_url=callback_url,
+        )
+        return self._compute(AnalysisResult, "/v1/analyses", fields, progress, timeout)
+
+    def evaluate(
+        self,
+        samples: Sequence[StoredSample | str],
+        *,
+        prepare: PrepareLike | None = None,
+        candidates: CandidatesLike | None = None,
+        outcome: str | None = None,
+        batch: str | None = None,
+        holdout: bool | None = None,
+        permutations: int | None = None,
+        seed: int | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> EvaluationResult:
+        """Rank candidate measures on stored samples.
+
+        Parameters
+        ----------
+        samples, prepare, candidates, outcome, batch, holdout, permutations, seed
+            As in `cytodist.evaluate`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        EvaluationResult
+
+        Examples
+        --------
+        >>> ranked = client.evaluate(tubes, candidates=[{"name": "EMD"}], outcome="group")
+        >>> ranked.similarity["candidates"][0]["neighbor_accuracy"]
+        1.0
+        """
+        fields = given(
+            samples=_ids(samples),
+            prepare=prepare,
+            candidates=candidates,
+            outcome=outcome,
+            batch=batch,
+            holdout=holdout,
+            permutations=permutations,
+            seed=seed,
+            callback_url=callback_url,
+        )
+        return self._compute(EvaluationResult, "/v1/evaluations", fields, progress, timeout)
+
+    def build_reference(
+        self,
+        samples: Sequence[StoredSample | str],
+        name: str,
+        *,
+        prepare: PrepareLike | None = None,
+        summary: SummaryLike | None = None,
+        metric: MetricLike | None = None,
+        subject: str | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """Make a reference of these samples, with its recipe and bins frozen.
+
+        Parameters
+        ----------
+        samples, name, prepare, summary, metric, subject
+            As in `cytodist.build_reference`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        str
+            The reference's id.
+
+        Examples
+        --------
+        >>> reference = client.build_reference(tubes[:6], "healthy donors")
+        """
+        fields = given(
+            samples=_ids(samples),
+            name=name,
+            prepare=prepare,
+            summary=summary,
+            metric=metric,
+            subject=subject,
+            callback_url=callback_url,
+        )
+        return self._compute(ReferenceResult, "/v1/references", fields, progress, timeout).reference
+
+    def extend_reference(
+        self,
+        reference: str,
+        samples: Sequence[StoredSample | str],
+        *,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> AdditionResult:
+        """Add members to a reference. Its id, recipe and bins stay the same.
+
+        Parameters
+        ----------
+        reference : str
+            The reference's id.
+        samples : list of dict or str
+            The samples to add.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        AdditionResult
+
+        Examples
+        --------
+        >>> reference = client.build_reference(tubes[:5], "healthy donors")
+        >>> client.extend_reference(reference, tubes[5:6]).names
+        ['healthy_6']
+        """
+        fields = given(samples=_ids(samples), callback_url=callback_url)
+        return self._compute(AdditionResult, f"/v1/references/{reference}/samples", fields, progress, timeout)
+
+    def rebuild_reference(
+        self,
+        reference: str,
+        *,
+        name: str | None = None,
+        subject: str | EllipsisType | None = ...,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """Make a new reference from an old one's members and recipe, with fresh bins and the default centres.
+
+        Parameters
+        ----------
+        reference : str
+            The old reference's id. It stays until it is deleted.
+        name, subject
+            As in `cytodist.rebuild_reference`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        str
+            The new reference's id.
+
+        Examples
+        --------
+        >>> old = client.build_reference(tubes[:6], "healthy", summary={"type": "sum_of_squares", "center": "mean"})
+        >>> new = client.rebuild_reference(old, name="healthy, with own centres")
+        """
+        fields = given(name=name, callback_url=callback_url) | ({} if subject is ... else {"subject": subject})
+        return self._compute(
+            ReferenceResult, f"/v1/references/{reference}/rebuild", fields, progress, timeout
+        ).reference
+
+    def neighbors(
+        self,
+        samples: Sequence[StoredSample | str],
+        reference: str,
+        *,
+        k: int | None = None,
+        predict: str | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> NeighborsResult:
+        """Find each sample's nearest members of a reference, and judge whether it is like them.
+
+        Parameters
+        ----------
+        samples, reference, k, predict
+            As in `cytodist.neighbors`.
+        callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        NeighborsResult
+
+        Examples
+        --------
+        >>> reference = client.build_reference(tubes[1:6], "healthy donors")
+        >>> [query["unlike_any"] for query in client.neighbors([tubes[0], tubes[6]], reference).queries]
+        [False, True]
+        """
+        fields = given(samples=_ids(samples), reference=reference, k=k, predict=predict, callback_url=callback_url)
+        return self._compute(NeighborsResult, "/v1/neighbors", fields, progress, timeout)

@@ -1,0 +1,203 @@
+"""Requests to the service, and waiting for its jobs. Every request has an idempotency key, so all can be retried."""
+
+import time
+import uuid
+from typing import Any, Self
+
+import httpx
+import orjson
+
+from cytodist.errors import Problem, ServiceError
+from cytodist.results import AnyResult, read_result
+from cytodist.specs.arguments import Progress
+from cytodist.text.json import to_json
+
+RETRIED_STATUSES = {429, 502, 503, 504}
+
+
+def _refusal(problem: Problem) -> ServiceError:
+    return ServiceError(problem["detail"], problem["code"], problem["status"])
+
+
+class Connection:
+    """The part of `Client` that knows nothing of samples or of the kinds of job."""
+
+    def __init__(self, url: str = "http://127.0.0.1:8000", key: str | None = None, retry_seconds: float = 120) -> None:
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(600, connect=10))
+        self.retry_seconds = retry_seconds
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.http.close()
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Send any request, and retry it through an outage.
+
+        Parameters
+        ----------
+        method, path : str
+            The HTTP method, and the path from the server's root.
+        **options
+            Passed to `httpx.Client.request`, such as `params`, `json` or `headers`.
+
+        Returns
+        -------
+        httpx.Response
+
+        Raises
+        ------
+        ServiceError
+            If the server refuses, or cannot be reached within `retry_seconds`.
+
+        Examples
+        --------
+        >>> client.request("GET", "/healthz").json()
+        {'status': 'ok'}
+        """
+        headers = {"Idempotency-Key": uuid.uuid4().hex} | options.pop("headers", {})
+        deadline, pause = time.monotonic() + self.retry_seconds, 0.1
+        while True:
+            try:
+                response = self.http.request(method, path, headers=headers, **options)
+            except httpx.TransportError as error:
+                if time.monotonic() + pause > deadline or isinstance(error, httpx.UnsupportedProtocol):
+                    raise ServiceError(f"Cannot reach {self.http.base_url}: {error}", "unreachable", 503) from error
+            else:
+                if response.status_code not in RETRIED_STATUSES or time.monotonic() + pause > deadline:
+                    break
+                asked = response.headers.get("Retry-After", "")
+                pause = max(pause, int(asked) if asked.isdecimal() else 0)
+            time.sleep(pause)
+            pause = min(2 * pause, 10)
+        if response.is_success:
+            return response
+        if response.headers.get("content-type") == "application/problem+json":
+            raise _refusal(response.json())
+        raise ServiceError(f"The server answered {response.status_code}.", "http_error", response.status_code)
+
+    def submit(self, endpoint: str, **fields: object) -> str:
+        """Start a job, and return at once.
+
+        Parameters
+        ----------
+        endpoint : str
+            The path of a computing endpoint.
+        **fields
+            The body of the request.
+
+        Returns
+        -------
+        str
+            The job's id.
+
+        Examples
+        --------
+        >>> job = client.submit("/v1/distances", samples=[tube["id"] for tube in tubes])
+        """
+        return str(self.request("POST", endpoint, content=to_json(fields)).json()["id"])
+
+    def wait(self, job: str, progress: Progress | None = None, timeout: float | None = None) -> AnyResult:
+        """Wait for a job's result.
+
+        Parameters
+        ----------
+        job : str
+            The job's id.
+        progress : callable, optional
+            Called about once a second, with the number of tasks that are done and the number in all.
+        timeout : float, optional
+            Raise TimeoutError after this many seconds. The job goes on.
+
+        Returns
+        -------
+        Result
+            Its `kind` tells its type, and `job` holds the id.
+
+        Raises
+        ------
+        ServiceError
+            If the job fails or is cancelled.
+
+        Examples
+        --------
+        >>> client.wait(client.submit("/v1/diversity", samples=[tubes[0]["id"]])).kind
+        'diversity'
+        """
+        return self._until_ended(self.request("GET", f"/v1/jobs/{job}"), progress, timeout)
+
+    def run(
+        self, endpoint: str, progress: Progress | None = None, timeout: float | None = None, **fields: Any
+    ) -> AnyResult:
+        """Start a job and wait for its result.
+
+        Parameters
+        ----------
+        endpoint, **fields
+            As in `submit`.
+        progress, timeout
+            As in `wait`.
+
+        Returns
+        -------
+        Result
+
+        Examples
+        --------
+        >>> client.run("/v1/diversity", samples=[tubes[0]["id"]]).names
+        ['healthy_1']
+        """
+        response = self.request("POST", endpoint, content=to_json(fields), headers={"Prefer": "wait=1"})
+        return self._until_ended(response, progress, timeout)
+
+    def _until_ended(self, response: httpx.Response, progress: Progress | None, timeout: float | None) -> AnyResult:
+        started = time.monotonic()
+        while True:
+            job = orjson.loads(response.content)
+            if progress:
+                progress(job["progress"]["done"], job["progress"]["total"])
+            if job["status"] == "succeeded":
+                return read_result(job["kind"], job["result"] | {"job": job["id"]})
+            if job["status"] == "failed":
+                raise _refusal(job["error"])
+            if job["status"] == "cancelled":
+                raise ServiceError("The job was cancelled.", "cancelled", 409)
+            if timeout is not None and time.monotonic() - started >= timeout:
+                raise TimeoutError(f"Job {job['id']} is still {job['status']}. Client.wait can wait for it again.")
+            response = self.request("GET", f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=1"})
+
+    def cancel(self, job: str) -> None:
+        """Stop a job. One that has ended stays as it is.
+
+        Parameters
+        ----------
+        job : str
+            The job's id.
+
+        Examples
+        --------
+        >>> client.cancel(client.submit("/v1/evaluations", samples=[tube["id"] for tube in tubes]))
+        """
+        self.request("POST", f"/v1/jobs/{job}/cancel")
+
+    def report(self, job: str) -> str:
+        """Fetch the report of a job that has succeeded.
+
+        Parameters
+        ----------
+        job : str
+            The job's id.
+
+        Returns
+        -------
+        str
+            One page of HTML that needs no network.
+
+        Examples
+        --------
+        >>> client.report(client.distances(tubes).job).startswith("<!doctype html>")
+        True
+        """
+        return self.request("GET", f"/v1/jobs/{job}/report").text

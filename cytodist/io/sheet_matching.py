@@ -1,0 +1,75 @@
+"""Which sample each row of a sample sheet is about. The API, the command line and the library all match this way."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from cytodist.errors import ReadError
+from cytodist.io.files import match_key
+from cytodist.sample import Metadata
+
+
+class Row(NamedTuple):
+    line: int
+    keys: list[str]
+    """The ways in which the row names its sample, the most specific first."""
+    metadata: Metadata
+
+
+class UnmatchedRow(BaseModel):
+    line: int
+    key: str
+    reason: str
+
+
+class KnownSample(NamedTuple):
+    id: str
+    hash: str
+    """Samples with the same hash hold the same data, so one row may be about them all."""
+    names: Sequence[str]
+    """Whatever a row may call it, such as its name, its file and its external id."""
+
+
+Finder = Callable[[str], Iterable[KnownSample]]
+"""Takes a `match_key`, and returns the samples that have a name with that key."""
+
+
+class NameIndex:
+    """Finds samples that are held in memory."""
+
+    def __init__(self, samples: Iterable[KnownSample]) -> None:
+        self._by_key: dict[str, list[KnownSample]] = defaultdict(list)
+        for sample in samples:
+            for key in set(map(match_key, sample.names)):
+                self._by_key[key].append(sample)
+
+    def find(self, key: str) -> list[KnownSample]:
+        return self._by_key.get(key, [])
+
+
+def samples_named(text: str, find: Finder) -> dict[str, str]:
+    """Return the id and hash of each sample that a text could mean. An exact name outranks one that is only alike."""
+    alike = list(find(match_key(text)))
+    return {sample.id: sample.hash for sample in [sample for sample in alike if text in sample.names] or alike}
+
+
+def match_rows(rows: Iterable[Row], find: Finder) -> tuple[dict[str, Metadata], list[UnmatchedRow]]:
+    """Return the metadata for each sample id, and the rows that fit no sample or several different ones."""
+    matched: dict[str, Row] = {}
+    unmatched = []
+    for row in rows:
+        samples: dict[str, str] = {}
+        for key in row.keys:  # A later key narrows the choice, unless it would leave none.
+            candidates = samples_named(key, find)
+            samples = {id: hash for id, hash in samples.items() if id in candidates} or samples or candidates
+        if len(set(samples.values())) != 1:
+            reason = f"It fits {len(samples)} different samples." if samples else "No sample has this name."
+            unmatched.append(UnmatchedRow(line=row.line, key=next(iter(row.keys), ""), reason=reason))
+            continue
+        for id in samples:
+            earlier = matched.setdefault(id, row)
+            if earlier.metadata != row.metadata:
+                raise ReadError(f"Lines {earlier.line} and {row.line} are both about '{row.keys[0]}', and they differ.")
+    return {id: row.metadata for id, row in matched.items()}, unmatched

@@ -1,0 +1,68 @@
+"""What a job needs from the place where it runs. `in_memory` provides it for the library, and the store for workers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from cytodist.analysis.library import Library, LibraryOutline
+from cytodist.limits import Limits
+from cytodist.numeric.arrays import Floats
+from cytodist.pipeline.cache import Cache
+from cytodist.pipeline.schedule import TaskOutputs
+from cytodist.results import DistancesResult
+from cytodist.sample import DescribedSample, Events, Metadata, SampleInfo
+from cytodist.specs.recipe import FrozenRecipe
+from cytodist.summaries.types import Model
+
+T = TypeVar("T")
+
+
+class Catalog(Protocol):
+    """Looks up what a request names, while the request is resolved."""
+
+    limits: Limits
+
+    def describe(self, sample: str) -> DescribedSample: ...
+
+    def gate_file(self, name: str) -> Path: ...
+
+    def outline(self, reference: str) -> LibraryOutline: ...
+
+    def distances(self, job: str) -> DistancesResult: ...
+
+    def recipe_of(self, job: str) -> FrozenRecipe:
+        """Return the recipe of a distances job."""
+
+    def sample_metadata(self, sample: str) -> Metadata:
+        """Return a sample's metadata as it is now, which is empty if the sample has been deleted."""
+
+    def run_parser(self, call: Callable[[], T]) -> T:
+        """Run a call that parses a user's table or gate file. A service does that in another process."""
+
+
+class TaskInputs(Protocol):
+    """What the tasks of one job can read."""
+
+    cache: Cache
+
+    @property
+    def outputs(self) -> TaskOutputs: ...
+
+    def events(self, sample: SampleInfo) -> Events: ...
+
+    def gate_file(self, name: str) -> Path: ...
+
+    def library(self) -> Library:
+        """Return the reference that the job names."""
+
+    def frozen_model(self) -> Model:
+        """Return the bins of the reference, or of the distances job, that the job names."""
+
+    def matrix(self) -> Floats:
+        """Return the matrix of the distances job that the job names."""
+
+    def member_metadata(self, member: SampleInfo) -> Metadata:
+        """Return the metadata of one of the reference's members, as it is now."""
+
+    def save_library(self, change: Callable[[Library | None], Library]) -> str:
+        """Create or change the job's reference while nothing else can, and return its id."""

@@ -1,0 +1,137 @@
+"""Resolved jobs, and what they give when they end.
+
+A resolved job is a request with all that its tasks need to know about its samples. It is stored as JSON, so later
+changes to the samples' records do not reach it.
+"""
+
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, Field, field_serializer
+
+from cytodist.analysis import library_file
+from cytodist.prepare.preparation import Preparation
+from cytodist.results import AnyResult
+from cytodist.sample import SampleInfo, SampleLabel
+from cytodist.specs import jobs as specs
+from cytodist.specs.recipe import FrozenRecipe
+from cytodist.summaries.types import Model
+from cytodist.text.json import JsonObject
+from cytodist.text.messages import Notice
+
+
+class ResolvedCohort(BaseModel, defer_build=True):
+    """A job's samples, and how they are prepared."""
+
+    samples: list[SampleInfo]
+    preparation: Preparation
+    frozen: FrozenRecipe | None = None
+    """The recipe, if it comes from a reference or from another job."""
+
+
+class _Job(BaseModel, defer_build=True):
+    @field_serializer("spec", check_fields=False)
+    def _spec_as_json(self, spec: specs.JobSpec) -> JsonObject:
+        return spec.as_json()
+
+
+class DistancesJob(_Job):
+    kind: Literal["distances"] = "distances"
+    spec: specs.DistancesSpec
+    cohort: ResolvedCohort
+
+
+class DiversityJob(_Job):
+    kind: Literal["diversity"] = "diversity"
+    spec: specs.DiversitySpec
+    cohort: ResolvedCohort
+
+
+class ReferenceJob(_Job):
+    kind: Literal["reference"] = "reference"
+    spec: specs.ReferenceSpec
+    cohort: ResolvedCohort
+
+
+class AdditionJob(_Job):
+    kind: Literal["addition"] = "addition"
+    spec: specs.AdditionSpec
+    cohort: ResolvedCohort
+    library_size: int
+
+
+class NeighborsJob(_Job):
+    kind: Literal["neighbors"] = "neighbors"
+    spec: specs.NeighborsSpec
+    cohort: ResolvedCohort
+    library_size: int
+
+
+class ExplanationJob(_Job):
+    kind: Literal["explanation"] = "explanation"
+    spec: specs.ExplanationSpec
+    cohort: ResolvedCohort
+
+
+class EvaluationJob(_Job):
+    kind: Literal["evaluation"] = "evaluation"
+    spec: specs.EvaluationSpec
+    cohort: ResolvedCohort
+    raw_cohort: ResolvedCohort | None = None
+    """The same samples without thresholds, if some candidate asks for that."""
+
+
+class AnalysisJob(_Job):
+    """It reads a matrix and no events, so its samples may have been deleted."""
+
+    kind: Literal["analysis"] = "analysis"
+    spec: specs.AnalysisSpec
+    rows: list[SampleLabel]
+    channels: list[str]
+    noise_floors: list[float | None] = []
+    warnings: list[Notice] = []
+
+
+ResolvedJob = Annotated[
+    DistancesJob
+    | DiversityJob
+    | ReferenceJob
+    | AdditionJob
+    | NeighborsJob
+    | ExplanationJob
+    | EvaluationJob
+    | AnalysisJob,
+    Field(discriminator="kind"),
+]
+
+
+def samples_read_by(job: ResolvedJob) -> list[SampleInfo]:
+    return [] if isinstance(job, AnalysisJob) else job.cohort.samples
+
+
+def gate_files_of(job: ResolvedJob) -> set[str]:
+    return set() if isinstance(job, AnalysisJob) else job.cohort.preparation.spec.gate_files
+
+
+class _FittedRecipeDescription(BaseModel, defer_build=True):
+    frozen: FrozenRecipe
+
+
+class FittedRecipe(NamedTuple):
+    """The recipe and bins of a distances job. They are kept so that an explanation can match the job's matrix."""
+
+    frozen: FrozenRecipe
+    model: Model
+
+    def to_bytes(self) -> bytes:
+        return library_file.write(_FittedRecipeDescription(frozen=self.frozen), self.model, {})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        description, model, _ = library_file.read(path, _FittedRecipeDescription)
+        return cls(description.frozen, model)
+
+
+class JobOutput(NamedTuple):
+    result: AnyResult
+    fitted: FittedRecipe | None = None

@@ -1,0 +1,166 @@
+"""Prepare a job's samples, after the surveys that settle what their headers cannot."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from cytodist.numeric.weighted_events import Rarefaction, rarefied
+from cytodist.pipeline import estimates
+from cytodist.pipeline.interfaces import TaskInputs
+from cytodist.pipeline.resolved import ResolvedCohort
+from cytodist.pipeline.schedule import Phases, Stage, batches
+from cytodist.prepare.preparation import PreparedSample, apply_steps
+from cytodist.prepare.quality import event_warnings
+from cytodist.prepare.step import PreparationReport, RawSample, Step, SurveyingStep
+from cytodist.results.base import ChannelLeftOut, CommonFields
+from cytodist.specs.jobs import Depth
+from cytodist.specs.prepare import Prepare
+from cytodist.specs.recipe import Recipe
+from cytodist.text.json import digest
+from cytodist.text.messages import Notice, warn_about
+
+T = TypeVar("T")
+MAX_KEPT_VALUES = 2_000_000
+"""The prepared events of a cohort this small stay in memory between stages."""
+
+
+class _Survey(Generic[T]):
+    """A stage that looks at every sample, and finds a `T` in each."""
+
+    def __init__(self, preparing: "Preparing", name: str, kind: type[list[T]], look: Callable[[int], T]) -> None:
+        self._outputs = preparing.inputs.outputs
+        seconds = [estimates.survey_seconds(sample.events, preparing.channels) for sample in preparing.samples]
+        runs = batches(seconds)
+        self.stage = Stage(name, kind, len(runs), lambda task: list(map(look, runs[task])), sum(seconds))
+
+    def findings(self) -> list[T]:
+        return [finding for output in self._outputs.all(self.stage) for finding in output]
+
+
+class Preparing:
+    """Gives each sample's prepared events. Samples are known by their index in the cohort.
+
+    `depth` rarefies the samples after the last step. `label` keeps the stages apart if a job prepares in two ways.
+    """
+
+    def __init__(
+        self,
+        cohort: ResolvedCohort,
+        inputs: TaskInputs,
+        *,
+        depth: Depth = None,
+        seed: int = 0,
+        is_for_distances: bool = True,
+        label: str = "prepared",
+    ) -> None:
+        self.cohort, self.inputs, self.samples, self.preparation = cohort, inputs, cohort.samples, cohort.preparation
+        self.channels = len(self.preparation.channels)
+        self._asked_depth, self._seed, self._is_for_distances = depth, seed, is_for_distances
+        self._surveys: list[Stage[object]] = []
+        self._refits: dict[int, Callable[[], Step]] = {}
+        self._refitted: dict[int, Step] = {}
+        steps: Sequence[Step] = self.preparation.steps
+        for position, step in enumerate(steps):
+            if isinstance(step, SurveyingStep) and step.needs_survey:
+                self._add_survey(position, step, f"survey-{step.name}-{label}")
+        if depth == "smallest":
+            self._counting = _Survey(self, f"count-{label}", list[int], self._count_events)
+            self._surveys.append(self._counting.stage)
+        self._keeps_events = sum(sample.events for sample in self.samples) * self.channels <= MAX_KEPT_VALUES
+        self._kept: dict[int, PreparedSample] = {}
+
+    def _add_survey(self, position: int, step: SurveyingStep[T], name: str) -> None:
+        def look(index: int) -> T:
+            return step.survey(index, self._apply(self._first_steps(position), index).events)
+
+        survey = _Survey(self, name, step.findings_type, look)
+        self._surveys.append(survey.stage)
+        self._refits[position] = lambda: step.refit(survey.findings(), self.samples)
+
+    def phases(self) -> Phases:
+        """Return a phase for each survey. Most jobs need none."""
+        return [[stage] for stage in self._surveys]
+
+    def _first_steps(self, count: int) -> list[Step]:
+        """Return the first steps, each refitted if it has a survey. Those surveys must have run."""
+        for position, refit in self._refits.items():
+            if position < count and position not in self._refitted:
+                self._refitted[position] = refit()
+        return [self._refitted.get(position, step) for position, step in enumerate(self.preparation.steps[:count])]
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return self._first_steps(len(self.preparation.steps))
+
+    def _apply(self, steps: Sequence[Step], index: int) -> PreparedSample:
+        info = self.samples[index]
+        sample = RawSample(index, info.name, self.inputs.events(info), self.inputs.gate_file, PreparationReport())
+        return apply_steps(steps, sample, self.preparation.columns[index])
+
+    def _count_events(self, index: int) -> int:
+        return self._apply(self._steps, index).report.events
+
+    @cached_property
+    def depth(self) -> int | None:
+        """The number of events to which the samples are rarefied, if they are."""
+        return min(self._counting.findings()) if self._asked_depth == "smallest" else self._asked_depth
+
+    @cached_property
+    def _rarefaction(self) -> Rarefaction | None:
+        return Rarefaction(self.depth, self._seed, self._is_for_distances) if self.depth else None
+
+    def prepared(self, index: int) -> PreparedSample:
+        if index in self._kept:
+            return self._kept[index]
+        events, report = self._apply(self._steps, index)
+        prepared = PreparedSample(rarefied(events, self._rarefaction) if self._rarefaction else events, report)
+        if self._keeps_events:
+            self._kept[index] = prepared
+        return prepared
+
+    def key(self, index: int) -> str:
+        """Return a hash of one sample and of all that is done to it."""
+        steps = [(step.name, step.key(index)) for step in self._steps]
+        return digest(self.samples[index].hash, self.preparation.columns[index], steps, self._rarefaction)
+
+    @cached_property
+    def resolved(self) -> Prepare:
+        """The preparation with nothing left to choose."""
+        spec = self.preparation.spec
+        for position in self._refits:
+            spec = self._steps[position].resolve(spec)
+        return spec
+
+    def frozen(self, asked: Prepare) -> Prepare:
+        """Return the preparation as a reference keeps it, given the request's own."""
+        spec = self.resolved
+        for step in self._steps:
+            spec = step.freeze(asked, spec)
+        return spec
+
+    def _warnings(self, reports: Sequence[PreparationReport]) -> list[Notice]:
+        named = [(sample.name, report) for sample, report in zip(self.samples, reports, strict=True)]
+        too_small = (name for name, report in named if self.depth and report.events < self.depth)
+        return [
+            *self.preparation.warnings,
+            *(warning for step in self._steps for warning in step.warnings(named)),
+            *event_warnings(named),
+            *warn_about(too_small, "below_depth", f"These have fewer than {self.depth} events, and are used whole"),
+        ]
+
+    def common_fields(self, reports: Sequence[PreparationReport], rows: Sequence[int] | None = None) -> CommonFields:
+        """Return the fields of every result on events. `rows` are the samples that it lists, by default all."""
+        rows, frozen = range(len(self.samples)) if rows is None else rows, self.cohort.frozen
+        recipe = frozen and Recipe.model_construct(prepare=self.resolved, summary=frozen.summary, metric=frozen.metric)
+        return CommonFields(
+            samples=[self.samples[index].id for index in rows],
+            names=[self.samples[index].name for index in rows],
+            events=[reports[index].events for index in rows],
+            channels=self.preparation.channels,
+            channels_left_out=[
+                ChannelLeftOut(name=name, kind=kind) for name, kind in self.preparation.left_out.items()
+            ],
+            warnings=self._warnings(reports),
+            frozen=recipe.as_json() if recipe else None,
+            uncut_channels=None,
+        )

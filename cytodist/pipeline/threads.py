@@ -1,0 +1,50 @@
+"""Run a job's tasks in this process: on the calling thread, or on every core."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from cytodist.pipeline.resolved import JobOutput
+from cytodist.pipeline.schedule import Schedule, TaskOutputs
+from cytodist.specs.arguments import Progress
+
+MIN_THREADED_SECONDS = 0.005
+"""A phase that is estimated to be shorter than this is not worth sharing among threads."""
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _native_threads() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  The kernels call its BLAS, whose threads can only be limited once it is loaded.
+
+    return ThreadpoolController()
+
+
+def run(schedule: Schedule, outputs: TaskOutputs, threads: int = 1, progress: Progress | None = None) -> JobOutput:
+    """Run every task, and return the job's output. `outputs` must be the one that the tasks read."""
+
+    def perform(number: int) -> None:
+        stage, task = schedule.task(number)
+        outputs.save(stage, task, stage.perform(task))
+
+    pool, done = ThreadPoolExecutor(threads), 0
+    try:
+        with _native_threads().limit(limits=1):
+            for phase, end in zip(schedule.phases, schedule.phase_ends, strict=False):
+                is_long = sum(stage.seconds for stage in phase) > MIN_THREADED_SECONDS
+                for _ in (pool.map if threads > 1 and end - done > 1 and is_long else map)(perform, range(done, end)):
+                    done += 1
+                    if progress:
+                        progress(done, schedule.task_count)
+            output = schedule.assemble()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if progress:
+        progress(schedule.task_count, schedule.task_count)
+    return output

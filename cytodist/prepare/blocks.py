@@ -1,0 +1,47 @@
+"""Read a sample's events in blocks, without those that have a missing value or no weight."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cytodist.numeric.arrays import Array, Floats, Ints, Mask
+from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.weighted_events import row_keys
+from cytodist.prepare.step import Block, RawSample, Removal
+
+BLOCK_VALUES = 2**15
+FLOAT32_SPARE_BITS = 29
+"""An event's key ignores the bits that float32 lacks, so that a file and its CSV export give the same draws."""
+NON_FINITE = Removal("non_finite", "dropping those with missing values")
+WEIGHTLESS = Removal("weightless", "dropping those with a weight of 0")
+
+
+@kernel
+def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
+    """Copy some columns as float64, and tell which rows are finite in all of them."""
+    gathered, is_finite = np.empty((len(values), len(columns))), np.ones(len(values), np.bool_)
+    for c in range(len(columns)):
+        column = at(columns[c])
+        for i in range(len(values)):
+            gathered[i, c] = values[i, column]
+    flat, non_finite = gathered.reshape(-1), 0
+    for k in range(len(flat)):
+        non_finite += 0 if abs(flat[k]) < np.inf else 1
+    if non_finite:
+        for i in range(len(values)):
+            is_finite[i] = np.isfinite(gathered[i]).all()
+    return gathered, is_finite
+
+
+def read_blocks(sample: RawSample, columns: list[int]) -> Iterator[Block]:
+    """Yield the events in the given columns, which may repeat."""
+    values, weights, _ = sample.events
+    wanted, block_rows = np.array(columns), max(1, BLOCK_VALUES // len(columns))
+    for start in range(0, len(values), block_rows):
+        gathered, is_finite = _gather(values[start : start + block_rows], wanted)
+        rows = np.arange(start, start + len(gathered))
+        block = Block(sample, gathered, rows, row_keys(gathered, FLOAT32_SPARE_BITS))
+        block.keep_only(is_finite, NON_FINITE)
+        if weights is not None:
+            block.keep_only(weights[block.rows] > 0, WEIGHTLESS)
+        yield block

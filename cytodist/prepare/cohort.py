@@ -1,0 +1,89 @@
+"""A job's samples as the steps of preparation see them while they are fitted: headers, but no events."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from cytodist.errors import PreparationError
+from cytodist.prepare.job_scale import JobScale
+from cytodist.prepare.labelling import with_panel
+from cytodist.prepare.matching import SampleChannels, select
+from cytodist.sample import DescribedSample, Kind
+from cytodist.specs.prepare import Prepare
+
+T = TypeVar("T")
+
+
+class Cohort:
+    """Finds the channels to compare in every sample. Lists have an item for each sample, unless they say otherwise."""
+
+    def __init__(
+        self,
+        spec: Prepare,
+        samples: Sequence[DescribedSample],
+        gate_files: Mapping[str, Path],
+        *,
+        may_be_missing: bool,
+        by_marker: bool,
+    ) -> None:
+        self.samples, self.gate_files = with_panel(spec, samples), gate_files
+        self.infos, self.headers = [s.info for s in self.samples], [s.header for s in self.samples]
+        self.names = [info.name for info in self.infos]
+        self._layouts, layout_indexes = self._distinct_layouts(spec.aliases)
+        self.selection = select(self._layouts, spec.channels, may_be_missing, by_marker)
+        self.channels = [self._layouts[index] for index in layout_indexes]
+        self.columns = [self.selection.columns[index] for index in layout_indexes]
+        """The column of each compared channel, or None where the sample lacks it."""
+        self.used_columns = [{column for column in columns if column is not None} for columns in self.columns]
+        """The columns that matter. A step that reads more adds them when it is fitted."""
+        self.spec = spec.model_copy(update={"channels": self.selection.labels})
+        """The request, with the choices of the steps that have been fitted so far."""
+        self.scale = JobScale(self.names, self.headers)
+
+    def _distinct_layouts(self, aliases: Mapping[str, str]) -> tuple[list[SampleChannels], list[int]]:
+        """Return each distinct list of channels once, and each sample's index among them."""
+        known: dict[tuple[tuple[str, str | None, Kind], ...], int] = {}
+        layouts: list[SampleChannels] = []
+        indexes = []
+        for name, header in zip(self.names, self.headers, strict=True):
+            layout = tuple((channel.name, channel.marker, channel.kind) for channel in header.channels)
+            if layout not in known:
+                known[layout] = len(layouts)
+                layouts.append(SampleChannels(name, header.channels, aliases))
+            indexes.append(known[layout])
+        return layouts, indexes
+
+    def by_channel(self, settings: Mapping[str, T], field: str) -> dict[int, T]:
+        """Turn the names in a field of `prepare` into indexes of the compared channels."""
+        labels, by_index = self.selection.labels, {}
+        for name, setting in settings.items():
+            columns = [layout.find(name) for layout in self._layouts]
+            if name in labels:
+                by_index[labels.index(name)] = setting
+            elif all(column is None for column in columns):
+                listing = self._layouts[0].listing()
+                raise PreparationError(f"prepare.{field} names '{name}', which is no channel. {listing}")
+            else:
+                for column, compared in zip(columns, self.selection.columns, strict=True):
+                    if column is not None and column in compared:
+                        by_index[compared.index(column)] = setting
+        return by_index
+
+    def left_out(self) -> dict[str, Kind]:
+        """Return the name and kind of each channel that is not compared."""
+        return {
+            channel.name: channel.kind
+            for layout, compared in zip(self._layouts, self.selection.columns, strict=True)
+            for column, channel in enumerate(layout.channels)
+            if column not in compared
+        }
+
+    def is_boolean(self) -> bool:
+        """Tell whether the compared channels hold only 0 and 1."""
+        profiles = (
+            header.channels[column].profile
+            for header, columns in zip(self.headers, self.columns, strict=True)
+            for column in columns
+            if column is not None
+        )
+        return all(profile.whole and profile.lowest >= 0 and profile.highest <= 1 for profile in profiles)

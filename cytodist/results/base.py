@@ -1,0 +1,149 @@
+"""The fields and behaviour that all results share."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import orjson
+from pydantic import ConfigDict, GetPydanticSchema
+from typing_extensions import TypedDict
+
+from cytodist.errors import InputError
+from cytodist.numeric.arrays import Floats
+from cytodist.results.tables import LabelledTable
+from cytodist.sample import Kind
+from cytodist.specs.recipe import Recipe
+from cytodist.text.json import JsonObject, to_json
+from cytodist.text.messages import Notice
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def described_as(model: object) -> GetPydanticSchema:
+    """Mark a field whose JSON has the shape of another type than its value in Python."""
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(model))
+
+
+Number = float | None
+"""None stands for a value that is infinite or undefined."""
+Rows = Annotated[list[list[Number]] | Floats, described_as(list[list[Number]])]
+"""A table of numbers that can be very large. It is an array only inside a job, and users get lists."""
+
+
+class _Fields(dict[str, Any]):
+    """A dictionary whose items are also attributes. An optional field that is None has no item."""
+
+    job: str
+    """The job's id. Only a result that came through the client has it."""
+
+    if not TYPE_CHECKING:  # Type checkers know the declared fields, and so still notice a misspelt one.
+
+        def __getattribute__(self, name):
+            return self[name] if name in self else super().__getattribute__(name)
+
+        def __setattr__(self, name, value):
+            is_optional = getattr(type(self), name, ...) is None
+            if value is None and is_optional:
+                self.pop(name, None)
+            else:
+                self[name] = value
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Result(_Fields):
+    """A job's result: a dictionary of its JSON fields, which are also attributes.
+
+    Each kind of job has a subclass that declares its fields. Where a field does not apply, the dictionary lacks it and
+    the attribute is None.
+    """
+
+    __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
+
+    samples: list[str]
+    """The samples' ids, in the order of every list that has an item for each sample."""
+    names: list[str]
+    channels: list[str]
+    """The channels that were used."""
+    warnings: list[Notice]
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, object]) -> Self:
+        """Take over parsed JSON as it is, with any fields that a later release has added."""
+        result = cls.__new__(cls)
+        result.update(fields)
+        return result
+
+    def json_without(self, *left_out: str) -> bytes:
+        """Return the result as JSON, without the named fields."""
+        return to_json({name: value for name, value in self.items() if name not in left_out})
+
+    def with_plain_values(self) -> Self:
+        """Return the result as a client would get it: with Python's own numbers and lists, and None for NaN."""
+        matrix = {"matrix": self["matrix"]} if "matrix" in self else {}
+        return self.from_fields(orjson.loads(self.json_without("matrix")) | matrix)
+
+    def table(self, part: str | None = None) -> LabelledTable:
+        """Return the result's main table, or the named part."""
+        raise InputError("Only distances, diversity and an analysis's coordinates come as a table. Use JSON.")
+
+    def to_pandas(self, part: str | None = None) -> "pandas.DataFrame":
+        """Return the matrix, the diversities or the coordinates as a data frame. This needs pandas.
+
+        Parameters
+        ----------
+        part : str, optional
+            "diversity" picks that part of a result of `distances`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each sample, under its name.
+
+        Examples
+        --------
+        >>> import cytodist
+        >>> cytodist.distances([[0.0], [3.0]]).to_pandas()
+             1    2
+        1  0.0  3.0
+        2  3.0  0.0
+        """
+        import pandas
+
+        table = self.table(part)
+        return pandas.DataFrame(table.values, index=table.row_names, columns=table.column_names)
+
+    def to_text(self, delimiter: str = ",", part: str | None = None) -> Iterator[bytes]:
+        """Return the lines of `table` as CSV or TSV."""
+        return self.table(part).lines(delimiter)
+
+
+class ChannelLeftOut(TypedDict):
+    name: str
+    kind: Kind
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class EventsResult(Result):
+    """The result of a job that read the samples' events."""
+
+    events: list[int]
+    """Each sample's number of events after gating, and before any common depth."""
+    channels_left_out: list[ChannelLeftOut]
+    frozen: Annotated[JsonObject, described_as(Recipe)] | None = None
+    """The recipe, where it came from a reference or from another job."""
+    uncut_channels: list[str] | None = None
+    """The channels in which these bins cannot show a change."""
+
+
+class CommonFields(TypedDict):
+    """The fields of `EventsResult`, as one stage of a job hands them to the next."""
+
+    samples: list[str]
+    names: list[str]
+    channels: list[str]
+    warnings: list[Notice]
+    events: list[int]
+    channels_left_out: list[ChannelLeftOut]
+    frozen: JsonObject | None
+    uncut_channels: list[str] | None

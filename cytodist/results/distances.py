@@ -1,0 +1,124 @@
+"""The results of distances and of diversity."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal, NotRequired, Self
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from cytodist.numeric.arrays import Floats
+from cytodist.results.base import EventsResult, Number, Rows, described_as
+from cytodist.results.tables import LabelledTable
+from cytodist.specs.jobs import DistancesSpec, DiversitySpec
+from cytodist.specs.labels import label
+from cytodist.specs.measures import MeasureSpec
+from cytodist.specs.recipe import Recipe
+from cytodist.text.json import JsonObject
+from cytodist.text.names import distinct_names
+
+
+class SampleStats(TypedDict):
+    summaries_cached: int
+    """The samples that did not have to be summarised again."""
+
+
+class PairStats(SampleStats):
+    pairs_solved: int
+    pairs_cached: int
+    pairs_reused: NotRequired[int]
+    """The pairs that came with the whole result of an equal earlier job. Results of 0.1 lack this."""
+
+
+class Diversity(TypedDict):
+    measure: Annotated[JsonObject, described_as(MeasureSpec)]
+    values: list[Number]
+    """One for each sample."""
+
+
+class RobustParts(TypedDict):
+    """How robust correlation split the samples' vectors into a low-rank and a sparse part."""
+
+    rank: int
+    sparse: Rows
+    sparse_share: list[Number]
+    unique_share: NotRequired[list[Number]]
+    """The share of each sample that was set aside, in entries that the others lack. Results of 0.1 lack this."""
+
+
+def _diversity_table(names: list[str], diversity: list[Diversity]) -> LabelledTable:
+    values = np.array([row["values"] for row in diversity], np.float64).T
+    return LabelledTable(distinct_names(names), [label(row["measure"]) for row in diversity], values)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DistancesResult(EventsResult):
+    """A matrix of distances."""
+
+    kind: Literal["distances"]
+    spec: Annotated[JsonObject, described_as(DistancesSpec)]
+    """The request, with every default filled in."""
+    markers: list[str | None]
+    matrix: Annotated[Floats, described_as(list[list[Number]])]
+    """A row for each sample, and a column for each sample or for each of `against`. In Python, null is NaN."""
+    stats: PairStats
+    noise_floor: list[Number] | None = None
+    """Each sample's distance between two random halves of its events."""
+    diversity: list[Diversity] | None = None
+    against: list[str] | None = None
+    against_names: list[str] | None = None
+    against_noise_floor: list[Number] | None = None
+    tubes: list[list[str]] | None = None
+    """With `summary.join`, the samples that make up each row."""
+    by_channel: dict[str, Rows] | None = None
+    """With marginals, a matrix for each channel."""
+    standard_error: Rows | None = None
+    """Where a distance between densities was found by sampling, the error of that."""
+    robust: RobustParts | None = None
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, object]) -> Self:
+        result = super().from_fields(fields)
+        if "matrix" in result:
+            result.matrix = np.asarray(result.matrix, np.float64)
+        return result
+
+    def with_plain_values(self) -> Self:
+        result = super().with_plain_values()
+        if np.isinf(self.matrix).any():
+            result.matrix = np.where(np.isinf(self.matrix), np.nan, self.matrix)
+        return result
+
+    @property
+    def request(self) -> DistancesSpec:
+        """`spec` as a model."""
+        return DistancesSpec.model_validate(self.spec)
+
+    @property
+    def recipe(self) -> Recipe:
+        """How the samples were prepared, summarised and compared, whether by the request or by a reference."""
+        source = self.frozen or self.spec
+        return Recipe.model_validate({name: source[name] for name in Recipe.model_fields})
+
+    def table(self, part: str | None = None) -> LabelledTable:
+        if part in (None, "matrix"):
+            columns = self.against_names or self.names
+            return LabelledTable(distinct_names(self.names), distinct_names(columns), self.matrix)
+        if part == "diversity" and self.diversity:
+            return _diversity_table(self.names, self.diversity)
+        return super().table(part)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DiversityResult(EventsResult):
+    """How diverse each sample is."""
+
+    kind: Literal["diversity"]
+    spec: Annotated[JsonObject, described_as(DiversitySpec)]
+    """The request, with every default filled in."""
+    markers: list[str | None]
+    diversity: list[Diversity]
+    stats: SampleStats
+
+    def table(self, part: str | None = None) -> LabelledTable:
+        return _diversity_table(self.names, self.diversity) if part in (None, "diversity") else super().table(part)

@@ -1,0 +1,95 @@
+"""The results of building, extending and searching a reference."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from cytodist.results.base import EventsResult, Number, described_as
+from cytodist.results.distances import PairStats
+from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, ReferenceSpec
+from cytodist.text.json import JsonObject
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ReferenceResult(EventsResult):
+    """A new reference."""
+
+    kind: Literal["reference"]
+    spec: Annotated[JsonObject, described_as(ReferenceSpec)]
+    """The request, with every default filled in."""
+    markers: list[str | None]
+    reference: str
+    """The new reference's id."""
+    nearest: list[Number]
+    """Each member's distance to the nearest other member, of another subject."""
+    noise_floor: list[Number] | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdditionResult(EventsResult):
+    """Samples that were added to a reference."""
+
+    kind: Literal["addition"]
+    spec: Annotated[JsonObject, described_as(AdditionSpec)]
+    markers: list[str | None]
+    reference: str
+    noise_floor: list[Number] | None = None
+
+
+class Neighbor(TypedDict):
+    sample: str
+    name: str
+    distance: float
+
+
+class ChannelDrift(TypedDict):
+    name: str
+    marker: str | None
+    change: float
+    """How far the channel's level is from the members' mean, in transformed units."""
+    z: float
+
+
+class Verdict(TypedDict):
+    unlike_any: bool
+    reasons: list[str]
+    """Why the sample is unlike any member, if it is."""
+    distance_limit: NotRequired[Number]
+    """The reference's limit, widened if the sample has few events. Results of 0.1 lack this."""
+    percentile: Number
+    """Where the nearest distance lies among the members' own nearest distances."""
+    outside_share: Number
+    """The share of events that lie far outside the reference's bins."""
+    drift: NotRequired[list[ChannelDrift] | None]
+    """Every channel, with the z that is furthest from 0 first. Results of 0.1 lack this."""
+
+
+class Prediction(TypedDict):
+    prediction: object
+    """The neighbours' mean or commonest value of the key `predict`."""
+    votes: NotRequired[dict[str, int]]
+
+
+class Query(Verdict, Prediction):
+    """One sample's nearest members, and what they say about it."""
+
+    sample: str
+    name: str
+    neighbors: list[Neighbor]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NeighborsResult(EventsResult):
+    """Each sample's nearest members of a reference."""
+
+    kind: Literal["neighbors"]
+    spec: Annotated[JsonObject, described_as(NeighborsSpec)]
+    markers: list[str | None]
+    queries: list[Query]
+    distance_limit: Number
+    """A sample whose nearest member is further away than this is unlike any."""
+    stats: PairStats
+    drift_limit: Number = None
+    """A sample is also unlike any if some channel's z is further from 0 than this."""
+    noise_floor: list[Number] | None = None
