@@ -17,6 +17,7 @@ import numpy as np
 import orjson
 import safetensors.numpy
 from pydantic import BaseModel
+from safetensors import SafetensorError
 
 from cytodist.errors import StoreError
 from cytodist.numeric.arrays import Array
@@ -157,8 +158,11 @@ def write(description: BaseModel, model: Model, arrays: NamedArrays) -> bytes:
 
 def read(path: Path, description: type[D]) -> tuple[D, Model, NamedArrays]:
     """Undo `write`, for a file of this or an earlier format."""
-    arrays = safetensors.numpy.load(path.read_bytes())
-    fields = orjson.loads(arrays.pop("json").tobytes())
+    try:
+        arrays = safetensors.numpy.load(path.read_bytes())
+        fields = orjson.loads(arrays.pop("json").tobytes())
+    except (SafetensorError, KeyError):
+        raise StoreError(f"'{path.name}' is not a library that cytodist saved, or it is damaged.") from None
     if fields.get("format") not in range(1, FORMAT + 1):
         raise StoreError(f"The library has format {fields.get('format')}, and this release reads up to {FORMAT}.")
     if "model.divisions" in fields:  # Format 1 keeps this one number of a grid in the JSON.

@@ -1,5 +1,7 @@
 """Compare samples, measure their diversity, and explain or test their differences."""
 
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+
 from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
@@ -7,7 +9,7 @@ from numpy.typing import ArrayLike
 from cytodist.analysis.library import Library
 from cytodist.errors import InputError
 from cytodist.pipeline.identity import MetadataSource, metadata_by_id
-from cytodist.pipeline.in_memory import InMemoryStore, LocalDistances
+from cytodist.pipeline.in_memory import InMemoryStore, LocalDistances, checked_distances
 from cytodist.results import AnalysisResult, DistancesResult, DiversityResult, EvaluationResult, ExplanationResult
 from cytodist.sample import Sample
 from cytodist.specs.arguments import (
@@ -269,9 +271,11 @@ def analyse(
     >>> round(analysis.permanova["group"]["p_value"], 3)
     0.008
     """
-    store = InMemoryStore(earlier=result)
+    store = InMemoryStore(earlier=checked_distances(result))
     known = result.sample_infos if isinstance(result, LocalDistances) else []
-    store.row_metadata = metadata_by_id(store.distances(EARLIER_JOB), known, samples)
+    store.row_metadata = metadata_by_id(result, known, samples)
+    if any((group, batch, subject, strata, outcome)) and not any(store.row_metadata.values()):
+        raise InputError("There is no metadata to test. Pass samples that have some as the second argument.")
     fields = given(
         job=EARLIER_JOB,
         group=group,

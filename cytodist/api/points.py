@@ -1,5 +1,7 @@
 """The earth mover's distance between plain sets of points."""
 
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+
 from typing import Literal
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Build, extend and search references."""
 
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+
 from collections.abc import Iterable
 from types import EllipsisType
 
@@ -73,7 +75,7 @@ def extend_reference(
     reference : Library
         It is not changed.
     samples : iterable of Sample or array
-        The samples to add. One that is a member already is not added again.
+        The samples to add. One with the name and the data of a member is not added again.
     threads, progress
         As in `distances`.
 

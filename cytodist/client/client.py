@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 import httpx
 
 from cytodist.client.connection import Connection
+from cytodist.client.ids import job_id, reference_id, sample_id, sample_ids
 from cytodist.client.replies import SheetReport, StoredGateFile, StoredSample
 from cytodist.results import (
     AdditionResult,
@@ -35,14 +36,6 @@ from cytodist.specs.jobs import Linkage
 from cytodist.text.json import to_json
 
 R = TypeVar("R", bound=Result)
-
-
-def _id(sample: StoredSample | str) -> str:
-    return sample if isinstance(sample, str) else sample["id"]
-
-
-def _ids(samples: Sequence[StoredSample | str]) -> list[str]:
-    return list(map(_id, samples))
 
 
 def _as_query(metadata: Mapping[str, object] | None) -> str | None:
@@ -192,7 +185,7 @@ class Client(Connection):
         --------
         >>> client.set_metadata(tubes[0], {"age": 54, "operator": None})
         """
-        self.request("PATCH", f"/v1/samples/{_id(sample)}", content=to_json({"metadata": dict(metadata)}))
+        self.request("PATCH", f"/v1/samples/{sample_id(sample)}", content=to_json({"metadata": dict(metadata)}))
 
     def samples(
         self,
@@ -268,9 +261,9 @@ class Client(Connection):
         (12, 12)
         """
         fields = given(
-            samples=_ids(samples),
-            against=None if against is None else _ids(against),
-            reference=reference,
+            samples=sample_ids(samples),
+            against=None if against is None else sample_ids(against),
+            reference=None if reference is None else reference_id(reference),
             prepare=prepare,
             summary=summary,
             metric=metric,
@@ -313,7 +306,7 @@ class Client(Connection):
         ['mean_distance', 'shannon', 'simpson']
         """
         fields = given(
-            samples=_ids(samples),
+            samples=sample_ids(samples),
             prepare=prepare,
             summary=summary,
             measures=measures,
@@ -362,9 +355,9 @@ class Client(Connection):
         'CD38'
         """
         fields = given(
-            samples=_ids([first, second]),
-            job=job.job if isinstance(job, Result) else job,
-            reference=reference,
+            samples=sample_ids([first, second]),
+            job=None if job is None else job_id(job),
+            reference=None if reference is None else reference_id(reference),
             prepare=prepare,
             summary=summary,
             metric=metric,
@@ -415,7 +408,7 @@ class Client(Connection):
         True
         """
         fields = given(
-            job=job if isinstance(job, str) else job.job,
+            job=job_id(job),
             group=group,
             batch=batch,
             subject=subject,
@@ -464,7 +457,7 @@ class Client(Connection):
         1.0
         """
         fields = given(
-            samples=_ids(samples),
+            samples=sample_ids(samples),
             prepare=prepare,
             candidates=candidates,
             outcome=outcome,
@@ -508,7 +501,7 @@ class Client(Connection):
         >>> reference = client.build_reference(tubes[:6], "healthy donors")
         """
         fields = given(
-            samples=_ids(samples),
+            samples=sample_ids(samples),
             name=name,
             prepare=prepare,
             summary=summary,
@@ -548,8 +541,10 @@ class Client(Connection):
         >>> client.extend_reference(reference, tubes[5:6]).names
         ['healthy_6']
         """
-        fields = given(samples=_ids(samples), callback_url=callback_url)
-        return self._compute(AdditionResult, f"/v1/references/{reference}/samples", fields, progress, timeout)
+        fields = given(samples=sample_ids(samples), callback_url=callback_url)
+        return self._compute(
+            AdditionResult, f"/v1/references/{reference_id(reference)}/samples", fields, progress, timeout
+        )
 
     def rebuild_reference(
         self,
@@ -584,7 +579,7 @@ class Client(Connection):
         """
         fields = given(name=name, callback_url=callback_url) | ({} if subject is ... else {"subject": subject})
         return self._compute(
-            ReferenceResult, f"/v1/references/{reference}/rebuild", fields, progress, timeout
+            ReferenceResult, f"/v1/references/{reference_id(reference)}/rebuild", fields, progress, timeout
         ).reference
 
     def neighbors(
@@ -617,5 +612,11 @@ class Client(Connection):
         >>> [query["unlike_any"] for query in client.neighbors([tubes[0], tubes[6]], reference).queries]
         [False, True]
         """
-        fields = given(samples=_ids(samples), reference=reference, k=k, predict=predict, callback_url=callback_url)
+        fields = given(
+            samples=sample_ids(samples),
+            reference=reference_id(reference),
+            k=k,
+            predict=predict,
+            callback_url=callback_url,
+        )
         return self._compute(NeighborsResult, "/v1/neighbors", fields, progress, timeout)

@@ -7,8 +7,9 @@ from typing import Any, Self
 import httpx
 import orjson
 
+from cytodist.client.ids import job_id
 from cytodist.errors import Problem, ServiceError
-from cytodist.results import AnyResult, read_result
+from cytodist.results import AnyResult, Result, read_result
 from cytodist.specs.arguments import Progress
 from cytodist.text.json import to_json
 
@@ -182,13 +183,13 @@ class Connection:
         """
         self.request("POST", f"/v1/jobs/{job}/cancel")
 
-    def report(self, job: str) -> str:
+    def report(self, job: Result | str) -> str:
         """Fetch the report of a job that has succeeded.
 
         Parameters
         ----------
-        job : str
-            The job's id.
+        job : Result or str
+            The job's result, or its id.
 
         Returns
         -------
@@ -200,4 +201,4 @@ class Connection:
         >>> client.report(client.distances(tubes).job).startswith("<!doctype html>")
         True
         """
-        return self.request("GET", f"/v1/jobs/{job}/report").text
+        return self.request("GET", f"/v1/jobs/{job_id(job)}/report").text

@@ -1,5 +1,7 @@
 """Tell a file's format from its content, and name its samples."""
 
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager

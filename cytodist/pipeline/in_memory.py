@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,7 +37,26 @@ class LocalDistances(DistancesResult):
     sample_infos: list[SampleInfo]
 
 
+def checked_distances(result: object) -> DistancesResult:
+    if not isinstance(result, DistancesResult):
+        raise InputError(f"Expected the whole result that `distances` returned, but got {type(result).__name__}.")
+    return result
+
+
+def _checked_library(reference: object) -> Library:
+    if not isinstance(reference, Library):
+        raise InputError("Without a server, a reference is what build_reference or Library.load returns.")
+    return reference
+
+
 def _as_sample(given: Sample | ArrayLike, number: int) -> Sample:
+    if isinstance(given, str | PathLike | dict):
+        raise InputError(
+            f"Sample {number} is neither a Sample nor an array. Read a file with cytodist.read first. For a sample "
+            "that was uploaded, use the Client."
+        )
+    if isinstance(given, list) and given and isinstance(given[0], Sample):
+        raise InputError(f"Sample {number} is a list of samples, as cytodist.read returns. Join such lists into one.")
     return given if isinstance(given, Sample) else from_array(given, name=str(number))
 
 
@@ -49,11 +69,9 @@ class InMemoryStore:
     limits, cache = DEFAULT_LIMITS, Cache()
 
     def __init__(self, reference: Library | None = None, earlier: DistancesResult | None = None) -> None:
-        if not isinstance(reference, Library | None):
-            raise InputError("Without a server, a reference is what build_reference or Library.load returns.")
-        if not isinstance(earlier, DistancesResult | None):
-            raise InputError("Without a server, a distances job is given as the result that `distances` returned.")
-        self._reference, self._earlier, self.outputs = reference, earlier, TaskOutputs()
+        self._reference = None if reference is None else _checked_library(reference)
+        self._earlier = None if earlier is None else checked_distances(earlier)
+        self.outputs = TaskOutputs()
         self.samples: dict[str, Sample] = {}
         self.row_metadata: dict[str, Metadata] = {}
         """The metadata of the earlier matrix's samples, by id."""
@@ -87,6 +105,8 @@ class InMemoryStore:
 
     def run(self, spec: AnyJobSpec, kind: type[R], thread_count: int | None, progress: Progress | None) -> R:
         """Run a job whose result is of the given kind."""
+        if thread_count and thread_count < 0:
+            raise InputError(f"threads must be at least 1, not {thread_count}.")
         job = pipeline.resolve(spec, self)
         if isinstance(job, ReferenceJob):  # A rebuilt reference takes the place of the old one.
             self._reference = None
@@ -133,9 +153,7 @@ class InMemoryStore:
         return self.samples[sample.id].events
 
     def library(self) -> Library:
-        if self._reference is None:
-            raise InputError("Without a server, a reference is what build_reference or Library.load returns.")
-        return self._reference
+        return _checked_library(self._reference)
 
     def frozen_model(self) -> Model:
         return self._earlier.fitted.model if isinstance(self._earlier, LocalDistances) else self.library().model

@@ -97,13 +97,13 @@ def _check_same_markers(frozen: FrozenRecipe, preparation: Preparation) -> None:
         if theirs and ours and marker_key(theirs, name) != marker_key(ours, name)
     ]
     if any(frozen.markers):
-        clashes += [warning["message"] for warning in preparation.warnings if warning["code"] == "markers_differ"]
+        clashes += preparation.marker_clashes
     if clashes:
         raise PreparationError(f"The samples' markers are not the reference's: {listed(clashes)}")
 
 
 def _check_same_scale(frozen: FrozenRecipe, samples: Sequence[DescribedSample]) -> None:
-    """Refuse samples that the reference's transform for linear values would do the wrong thing to."""
+    """If the reference expects linear values, refuse samples that are transformed or of another kind of instrument."""
     if not frozen.is_linear:
         return
     transforms = map(frozen.prepare.transform_of, frozen.prepare.channels or [])
@@ -117,7 +117,7 @@ def _check_same_scale(frozen: FrozenRecipe, samples: Sequence[DescribedSample]) 
     if unsuited:
         raise PreparationError(
             f"The reference is for linear {'mass' if frozen.is_mass else 'flow'} cytometry values, which "
-            f"{quoted(unsuited)} do not hold. If its own members do not either, build it anew from them."
+            f"{quoted(unsuited)} do not hold. If its members are on the same scale as these, build it anew."
         )
 
 
@@ -149,6 +149,6 @@ def comparison_cohort(spec: Compared, ids: Sequence[str], catalog: Catalog) -> R
 
 
 def summary_and_metric(spec: Compared, cohort: ResolvedCohort) -> tuple[SummarySpec, MetricSpec]:
-    """Return those of the frozen recipe if there is one, and otherwise those of the request."""
+    """Return the summary and the metric of the frozen recipe, or else of the request."""
     source = cohort.frozen or spec
     return source.summary, chosen_metric(source.summary, source.metric)

@@ -33,7 +33,7 @@ class Stage(Generic[T_co]):
     seconds: float
     """A rough time for all the tasks together."""
     may_be_unsuited: bool = False
-    """If so, a measure that does not suit the data fails only what reads this stage, and not the whole job."""
+    """If true, a MeasureError or LimitError is stored as the task's output, and raised only when that is read."""
 
     def perform(self, task: int) -> T_co | Unsuited:
         try:

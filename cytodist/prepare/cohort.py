@@ -35,7 +35,7 @@ class Cohort:
         self.columns = [self.selection.columns[index] for index in layout_indexes]
         """The column of each compared channel, or None where the sample lacks it."""
         self.used_columns = [{column for column in columns if column is not None} for columns in self.columns]
-        """The columns that matter. A step that reads more adds them when it is fitted."""
+        """The columns that are compared, or that a step reads. A step that reads more adds them when it is fitted."""
         self.spec = spec.model_copy(update={"channels": self.selection.labels})
         """The request, with the choices of the steps that have been fitted so far."""
         self.scale = JobScale(self.names, self.headers)

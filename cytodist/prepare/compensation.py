@@ -149,8 +149,8 @@ def _header_warnings(
 
 
 def was_found_compensated(report: PreparationReport) -> bool:
-    """Tell whether a sample's matrix was skipped because its events lack the spill."""
-    return "compensation" in report.skipped_steps
+    """Tell whether a sample's matrix was skipped because its events show no spillover."""
+    return CompensationStep.model_fields["name"].default in report.skipped_steps
 
 
 class CompensationStep(Step, frozen=True):
@@ -211,5 +211,5 @@ class CompensationStep(Step, frozen=True):
             (name for name, report in reports if was_found_compensated(report)),
             "already_compensated",
             "To apply a spillover matrix all the same, set prepare.check_compensation to false. It was not applied "
-            "where the events lack its spill",
+            "where the events show no spillover",
         )

@@ -61,7 +61,7 @@ class JobScale:
 
     @cached_property
     def is_linear(self) -> bool:
-        """Whether the job holds linear intensities. Asking refuses a job that is mixed or in doubt."""
+        """Whether the job holds linear intensities. Raises PreparationError if the scales differ or are unclear."""
         self._check_samples_agree()
         job = self.of_job
         if job.scale == "doubtful" or (job.scale != "linear" and self._named("linear")):
@@ -92,7 +92,7 @@ class JobScale:
         return not done
 
     def cofactor_of(self, columns: Sequence[int | None]) -> float:
-        """Return a channel's cofactor. Beside log amplifiers, a channel without one has a conventional range."""
+        """Return a channel's cofactor. If others are log-amplified and this one is not, it gets the usual one."""
 
         def lacks_amplifier(index: int, channel: Channel) -> bool:
             is_declared = any(other.log_floor for other in self._headers[index].channels)

@@ -52,7 +52,7 @@ class _PanelLabels:
         return header.model_copy(update={"channels": list(map(self._labelled, header.channels))})
 
     def check_all_found(self, example: Header) -> None:
-        """Refuse a marker on a channel that none of the headers had, which would be left out in silence."""
+        """Refuse a row of the panel whose channel no sample has. Otherwise its marker would be ignored."""
         if unknown := [row.channel for key, row in self.rows.items() if row.marker and key not in self.used]:
             raise PreparationError(
                 f"prepare.panel names {quoted(unknown, 30)}, which no sample has. One has "

@@ -10,6 +10,8 @@ from cytodist.sample import Channel
 from cytodist.text.messages import Notice, listed, quoted, warn_about
 from cytodist.text.names import marker_key, name_key, split_heading
 
+MARKERS_DIFFER = "markers_differ"
+
 NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label")
 
 
@@ -189,5 +191,5 @@ def select(
             f"A detector carries different markers: {listed(clashes)}. If they are the same marker, say so with "
             "prepare.aliases. If not, choose by marker with prepare.channels."
         )
-    selection.warnings = warn_about(clashes, "markers_differ", "A chosen detector carries different markers")
+    selection.warnings = warn_about(clashes, MARKERS_DIFFER, "A chosen detector carries different markers")
     return selection

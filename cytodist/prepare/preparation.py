@@ -15,6 +15,7 @@ from cytodist.prepare.cohort import Cohort
 from cytodist.prepare.compensation import CompensationStep
 from cytodist.prepare.gates import GateStep
 from cytodist.prepare.impossible import ImpossibleValuesStep
+from cytodist.prepare.matching import MARKERS_DIFFER
 from cytodist.prepare.quality import acquisition_warnings
 from cytodist.prepare.standardization import StandardizationStep
 from cytodist.prepare.step import Operation, PerSample, PreparationReport, RawSample, Step
@@ -29,7 +30,7 @@ AnyStep = ImpossibleValuesStep | CompensationStep | GateStep | ThresholdStep | T
 
 
 class Preparation(BaseModel, defer_build=True):
-    """A job's preparation, as far as the samples' headers settle it."""
+    """A job's steps, fitted to the samples' headers. Some may still need a survey of the events."""
 
     spec: Prepare
     steps: list[Annotated[AnyStep, Field(discriminator="name")]]
@@ -42,8 +43,13 @@ class Preparation(BaseModel, defer_build=True):
     """Whether the transform was chosen for linear intensities."""
     is_mass: bool
     is_boolean: bool
-    """Whether the values are 0 and 1 as they stand."""
+    """Whether the files hold only 0 and 1, before any threshold."""
     warnings: list[Notice]
+
+    @property
+    def marker_clashes(self) -> list[str]:
+        """The warnings that a compared detector carries different markers in different samples."""
+        return [warning["message"] for warning in self.warnings if warning["code"] == MARKERS_DIFFER]
 
     def __reduce__(self) -> tuple[Callable[[str], Self], tuple[str]]:
         """Go from one process to another as JSON, because pickle cannot find a class such as `PerSample[int]`."""

@@ -102,7 +102,7 @@ class MarkerSpread:
 
     @cached_property
     def is_mass(self) -> bool:
-        """Ion counts are told by their metals, or by many zeros and no optical channel. Their jitter can reach -1."""
+        """Mass data has metal names, or many zeros and no optical channel. Randomised counts can be as low as -1."""
         names = {(channel.name, channel.marker or "") for channel in self._channels}
         if is_mass(tuple(sorted(names))):
             return True

@@ -62,6 +62,9 @@ class StandardizationStep(SurveyingStep[ChannelMoments], frozen=True):
         spread = np.where(is_constant, 1.0, np.minimum(spread, 1e100))
         return type(self)(means=mean.tolist(), spreads=spread.tolist(), is_surveyed=True)
 
+    def key(self, index: int) -> str:
+        return self._digest
+
     @cached_property
     def _digest(self) -> str:
         """The events are the same whether the numbers were given or surveyed."""

@@ -35,7 +35,7 @@ class PreparationReport(Struct):
     removed: dict[str, int] = {}
     """How many events were removed, by the code of each `Removal`."""
     skipped_steps: list[str] = []
-    """The steps that the events showed to be needless."""
+    """The steps that were skipped because this sample's events did not need them."""
 
 
 class Removal(NamedTuple):
@@ -85,7 +85,7 @@ class Block:
 
 
 class Operation(NamedTuple):
-    """A step, made ready for one sample."""
+    """What one step does to one sample's blocks."""
 
     columns: list[int]
     """The columns of the sample that a block must hold when it reaches this step."""
@@ -101,7 +101,7 @@ class Step(BaseModel, frozen=True, defer_build=True):
     @classmethod
     @abstractmethod
     def fit(cls, cohort: Cohort) -> Self | None:
-        """Settle the step from the request and the samples' headers. Return None if it has nothing to do.
+        """Build the step from the request and the samples' headers. Return None if it has nothing to do.
 
         This runs when a job is submitted, so that a bad request fails at once. The last step is fitted first, because
         an earlier one may need to know which columns the later ones use.
@@ -109,15 +109,17 @@ class Step(BaseModel, frozen=True, defer_build=True):
 
     @abstractmethod
     def operation(self, sample: RawSample, wanted: list[int]) -> Operation | None:
-        """Make ready for one sample. Its `apply` must leave a block with the `wanted` columns, in that order."""
+        """Return what the step does to one sample's blocks, or None if it does nothing to them.
 
+        The operation must leave each block with the `wanted` columns, in that order.
+        """
+
+    @abstractmethod
     def key(self, index: int) -> str:
-        """Return a hash of all that decides what the step does to one sample. Cached summaries are found by it."""
-        return self._digest
+        """Return a text that differs whenever the step would do something else to this sample's events.
 
-    @cached_property
-    def _digest(self) -> str:
-        return digest(self)
+        Cached summaries are found by it, so it must cover the sample's own settings as well as the shared ones.
+        """
 
     def resolve(self, spec: Prepare) -> Prepare:
         """Write what was chosen into the spec, so that the same spec gives the same events again."""
@@ -153,7 +155,14 @@ class SurveyingStep(Step, Generic[T], frozen=True):
 
     @abstractmethod
     def refit(self, findings: Sequence[T], samples: Sequence[SampleInfo]) -> Self:
-        """Return the step with nothing left to choose."""
+        """Return a copy of the step, with its values set from the findings."""
+
+    @abstractmethod
+    def resolve(self, spec: Prepare) -> Prepare:
+        """Write the surveyed values into the spec, in a form that `fit` reads back.
+
+        Otherwise a replay, an explanation or a reference's query would survey other samples, and get other values.
+        """
 
 
 class PerSample(BaseModel, Generic[T], frozen=True, defer_build=True):

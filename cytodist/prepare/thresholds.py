@@ -78,10 +78,11 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
         spec, labels = cohort.spec, cohort.selection.labels
         if spec.thresholds is None:
             return None
+        valleys = cohort.by_channel(spec.valleys, "valleys")
         return cls(
             labels=labels,
             transforms=[spec.transform_of(label) for label in labels],
-            valleys=[spec.valleys.get(label) for label in labels],
+            valleys=[valleys.get(channel) for channel in range(len(labels))],
             groups=groups_of(spec.thresholds, cohort.infos),
             levels=_levels_of_samples(spec.thresholds, cohort),
         )
@@ -161,7 +162,7 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
         return spec.model_copy(update={"thresholds": found})
 
     def freeze(self, asked: Prepare, resolved: Prepare) -> Prepare:
-        """Keep the known batches' thresholds. A new tube or batch finds its own, in the valleys that these have."""
+        """Keep the known batches' thresholds. A new tube or batch gets its own, in the matching valleys."""
         thresholds, found = asked.thresholds, resolved.thresholds
         if isinstance(thresholds, GroupedThresholds) and isinstance(found, GroupedThresholds) and found.by != "sample":
             thresholds = thresholds.model_copy(update={"values": thresholds.values | found.values})

@@ -74,6 +74,9 @@ class TransformStep(Step, frozen=True):
             )
         return cls(transforms=chosen, is_for_linear_values=bool(linear), is_applied=cohort.spec.thresholds is None)
 
+    def key(self, index: int) -> str:
+        return self._digest
+
     @cached_property
     def _digest(self) -> str:
         """The events are the same whether the transforms were given or chosen."""

@@ -40,5 +40,5 @@ _MODEL_OF_KIND: dict[str, type[AnyResult]] = {
 
 
 def read_result(kind: str, fields: Mapping[str, object]) -> AnyResult:
-    """Make the result of a job of this kind from its parsed JSON."""
+    """Make a result from its parsed JSON, given the kind of its job, such as "distances"."""
     return _MODEL_OF_KIND[kind].from_fields({"kind": kind, **fields})

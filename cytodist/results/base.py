@@ -14,7 +14,7 @@ from cytodist.results.tables import LabelledTable
 from cytodist.sample import Kind
 from cytodist.specs.recipe import Recipe
 from cytodist.text.json import JsonObject, to_json
-from cytodist.text.messages import Notice
+from cytodist.text.messages import Notice, quoted
 
 if TYPE_CHECKING:
     import pandas
@@ -42,6 +42,9 @@ class _Fields(dict[str, Any]):
         def __getattribute__(self, name):
             return self[name] if name in self else super().__getattribute__(name)
 
+        def __getattr__(self, name):
+            raise AttributeError(f"This result has no '{name}'. It has {', '.join(self)}.")
+
         def __setattr__(self, name, value):
             is_optional = getattr(type(self), name, ...) is None
             if value is None and is_optional:
@@ -60,6 +63,8 @@ class Result(_Fields):
 
     __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
 
+    kind: str
+    """The kind of job, which tells the result's other fields."""
     samples: list[str]
     """The samples' ids, in the order of every list that has an item for each sample."""
     names: list[str]
@@ -69,10 +74,14 @@ class Result(_Fields):
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, object]) -> Self:
-        """Take over parsed JSON as it is, with any fields that a later release has added."""
+        """Make a result from parsed JSON without validating it, so that fields of a later release are kept."""
         result = cls.__new__(cls)
         result.update(fields)
         return result
+
+    def to_json(self) -> bytes:
+        """Return the result as the service's JSON. `read_result` turns that back into a result."""
+        return self.json_without()
 
     def json_without(self, *left_out: str) -> bytes:
         """Return the result as JSON, without the named fields."""
@@ -85,6 +94,9 @@ class Result(_Fields):
 
     def table(self, part: str | None = None) -> LabelledTable:
         """Return the result's main table, or the named part."""
+        parts = [name for name in ("matrix", "diversity", "ordination") if name in self]
+        if part and parts:
+            raise InputError(f"This result has no table '{part}'. It has {quoted(parts)}.")
         raise InputError("Only distances, diversity and an analysis's coordinates come as a table. Use JSON.")
 
     def to_pandas(self, part: str | None = None) -> "pandas.DataFrame":

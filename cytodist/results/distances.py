@@ -73,7 +73,7 @@ class DistancesResult(EventsResult):
     by_channel: dict[str, Rows] | None = None
     """With marginals, a matrix for each channel."""
     standard_error: Rows | None = None
-    """Where a distance between densities was found by sampling, the error of that."""
+    """The standard error of each distance between densities that was estimated by sampling."""
     robust: RobustParts | None = None
 
     @classmethod

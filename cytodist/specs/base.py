@@ -27,6 +27,10 @@ class Spec(BaseModel):
 
 
 S = TypeVar("S", bound=BaseModel)
+_PLAINER_MESSAGES = {
+    "extra_forbidden": "No such field",
+    "model_attributes_type": 'Input should be an object, such as {"type": "..."}',
+}
 
 
 def _names_field(part: int | str) -> bool:
@@ -39,7 +43,7 @@ def explain(errors: Iterable[ErrorDetails]) -> str:
     sentences = []
     for error in errors:
         path = ".".join(str(part)[:60] for part in error["loc"] if _names_field(part))
-        message = "No such field" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
+        message = _PLAINER_MESSAGES.get(error["type"]) or error["msg"].removeprefix("Value error, ")
         sentences.append(f"{path}: {message.rstrip('.')}." if path else f"{message.rstrip('.')}.")
     return " ".join(list(dict.fromkeys(sentences))[:6]).encode(errors="replace").decode()
 

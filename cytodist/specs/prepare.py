@@ -1,9 +1,10 @@
 """How events are prepared before they are summarised."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cytodist.limits import MAX_GATE_DEPTH
 from cytodist.specs.base import Name, Spec
@@ -104,6 +105,11 @@ class Population(Spec):
     type: Literal["population"] = "population"
     file: Name
     population: Name
+
+    @field_validator("file", mode="before")
+    @classmethod
+    def _path_as_text(cls, file: object) -> object:
+        return str(file) if isinstance(file, PurePath) else file
 
 
 class Combination(Spec):

@@ -18,9 +18,12 @@ def fit(spec: specs.SummarySpec, pool: PooledEvents) -> Model:
             return density.fit_bandwidths(spec, pool)
         case specs.Cdf():
             return cdf.fit_box(pool)
-        case _:
-            assert isinstance(spec, specs.Binning)
+        case specs.Binning():
             return binning.fit_bins(spec, pool)
+        case specs.FirstMoment() | specs.SecondMoment() | specs.Boolean() | specs.Marginals() | specs.PureEvents():
+            return None
+        case _:
+            assert_never(spec)
 
 
 def summarise(spec: specs.SummarySpec, model: Model, events: WeightedEvents) -> Summary:

@@ -137,7 +137,7 @@ def compare(
     _write(out / "distances.csv", result.to_text())
     _write(out / "diversity.csv", diversity.to_text(part="diversity") if diversity else None)
     _write(out / "report.html", [report.render(result, [metadata[id] for id in result.samples]).encode()])
-    _write(out / "result.json", [result.json_without()])
+    _write(out / "result.json", [result.to_json()])
     for warning in result.warnings:
         console.print(f"Warning: {warning['message']}")
     console.print(f"Compared {len(result.names)} samples on {len(result.channels)} channels. See {out / 'report.html'}")

@@ -1,4 +1,4 @@
-"""A new step of preparation needs only its own class."""
+"""A new step of preparation needs only its own class and a field of the spec."""
 
 import pickle
 from typing import Literal
@@ -8,13 +8,19 @@ import pytest
 
 import cytodist
 from cytodist.pipeline.encoding import decode, encode
+from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.prepare import preparation
 from cytodist.prepare.step import Operation, Removal, SurveyingStep
+from cytodist.specs.prepare import Prepare
 from cytodist.summaries.summarised_sample import SummarisedSample
 from cytodist.text.messages import warn_about
 from tests.samples import AS_IS, cohort
 
 ABOVE_MEDIAN = Removal("above_median", "dropping the upper half")
+
+
+class PrepareWithLowerHalf(Prepare):
+    lower_half: bool | float = False
 
 
 class LowerHalfStep(SurveyingStep[float], frozen=True):
@@ -25,7 +31,8 @@ class LowerHalfStep(SurveyingStep[float], frozen=True):
 
     @classmethod
     def fit(cls, cohort):
-        return cls()
+        asked = cohort.spec.lower_half
+        return cls(median=None if asked is True else asked) if asked else None
 
     @property
     def needs_survey(self):
@@ -41,6 +48,12 @@ class LowerHalfStep(SurveyingStep[float], frozen=True):
     def refit(self, findings, samples):
         return LowerHalfStep(median=np.median(findings))
 
+    def key(self, index):
+        return str(self.median)
+
+    def resolve(self, spec):
+        return spec if self.needs_survey else spec.model_copy(update={"lower_half": self.median})
+
     def operation(self, sample, wanted):
         return Operation(wanted, lambda block: block.keep_only(block.values[:, 0] < self.median, ABOVE_MEDIAN))
 
@@ -48,14 +61,55 @@ class LowerHalfStep(SurveyingStep[float], frozen=True):
         return warn_about(ABOVE_MEDIAN.counts_in(reports), "above_median", "Events were dropped")
 
 
-def test_a_new_step_is_surveyed_applied_and_reported_after_the_others(monkeypatch, rng):
-    monkeypatch.setattr(preparation, "AnyStep", preparation.AnyStep | LowerHalfStep)
-    monkeypatch.setattr(preparation, "Preparation", preparation.Preparation.model_construct)
+@pytest.fixture
+def with_new_step(monkeypatch):
+    """Do what naming the class in `AnyStep` does."""
+    any_step = preparation.AnyStep | LowerHalfStep
+
+    class Preparation(preparation.Preparation):
+        steps: list[any_step]
+
+    monkeypatch.setattr(preparation, "AnyStep", any_step)
+    monkeypatch.setattr(preparation, "Preparation", Preparation)
+
+
+def test_a_new_step_is_surveyed_applied_and_reported_after_the_others(with_new_step, rng):
     arrays = [rng.normal(mean, 1, (1000, 2)) for mean in (4, 5, 6)]
-    found = cytodist.distances(arrays, prepare={"standardize": True}, depth="smallest")
+    found = cytodist.distances(
+        arrays, prepare=PrepareWithLowerHalf(standardize=True, lower_half=True), depth="smallest"
+    )
     kept = [np.count_nonzero(values[:, 0] < np.median(arrays[1][:, 0])) for values in arrays]
     assert found.events == kept and found.spec["depth"] == min(kept)
     assert f"dropped: 1 ({1000 - kept[0]}), 2 (500), 3 ({1000 - kept[2]})." in str(found.warnings)
+
+
+def test_a_new_step_is_frozen_in_a_job_and_in_a_reference(with_new_step, rng):
+    arrays = [rng.normal(mean, 1, (1000, 2)) for mean in (4, 5, 6)]
+    prepare = PrepareWithLowerHalf(lower_half=True)
+    job, library = cytodist.distances(arrays, prepare=prepare), cytodist.build_reference(arrays, prepare=prepare)
+    assert cytodist.explain(*arrays[1:], job=job, permutations=0).distance == pytest.approx(job.matrix[1, 2])
+    assert cytodist.neighbors(arrays[2:], library, k=1).queries[0]["neighbors"][0]["distance"] == 0
+
+
+@pytest.mark.parametrize("prepare", [{}, {"standardize": True}], ids=str)
+def test_a_replayed_spec_has_the_cache_keys_of_its_job(monkeypatch, prepare):
+    keys, prepared = [], Preparing.prepared
+    monkeypatch.setattr(Preparing, "prepared", lambda self, k: (keys.append(self.key(k)), prepared(self, k))[1])
+    arrays = [150 * np.sinh(values * 1.5) for values in cohort(0, 2, 500, 3)]
+    first = cytodist.distances(arrays, prepare=prepare, threads=1)
+    cytodist.distances(arrays, prepare=first.spec["prepare"], threads=1)
+    assert first.spec["prepare"]["transform"] != "none" and len(set(keys)) == 2
+
+
+@pytest.mark.parametrize("peaks", [(0, 3), (3, 7)])
+def test_a_given_valley_is_found_by_any_name_of_its_channel(rng, peaks):
+    def tubes(peaks):
+        return [cytodist.from_array(rng.normal(rng.choice(peaks, (3000, 1)), 0.4), ["CD4"]) for _ in range(2)]
+
+    automatic = AS_IS | {"thresholds": "auto"}
+    valley = cytodist.build_reference(tubes(peaks), prepare=automatic).frozen.prepare.valleys["CD4"]
+    found = cytodist.distances(tubes((0, 3, 7)), prepare=automatic | {"valleys": {"cd4": valley}})
+    assert all(peaks[0] < own["CD4"] < peaks[1] for own in found.spec["prepare"]["thresholds"]["values"].values())
 
 
 def test_standardised_channels_tie_without_regard_to_the_order_of_rows(rng):

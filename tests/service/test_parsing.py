@@ -55,7 +55,8 @@ def test_a_parser_that_hangs_is_stopped(tmp_path):
             [victim] = eventually(lambda: reading(stack.api))
             victim.suspend()
         assert hanging.result().status_code == 422 and "limit of 8 seconds" in hanging.result().json()["detail"]
-        assert not is_running(victim) and client.http.post("/v1/samples", content=SMALL).status_code == 201
+        eventually(lambda: not is_running(victim))
+        assert client.http.post("/v1/samples", content=SMALL).status_code == 201
 
 
 def test_gate_files_and_the_tables_in_a_request_go_to_the_parsers_too(tmp_path):

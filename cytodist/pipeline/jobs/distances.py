@@ -19,6 +19,7 @@ from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.pipeline.stages.summarising import Summarising
 from cytodist.results.distances import DistancesResult, RobustParts
 from cytodist.specs.jobs import DistancesSpec
+from cytodist.specs.metrics import MetricSpec
 from cytodist.specs.pairing import default_measures, is_pairwise
 from cytodist.summaries.summarised_sample import SummarisedSample
 from cytodist.text.messages import Notice, warn_about
@@ -27,6 +28,14 @@ MIN_ROBUST_SAMPLES = 10
 """With fewer samples, robust correlation too easily takes a real difference for a corruption."""
 MAX_UNIQUE_SHARE = 0.08
 """Robust correlation warns once it sets aside this share of a sample, in parts that the other samples lack."""
+
+
+def check_enough_samples(metric: MetricSpec, count: int) -> None:
+    if metric.NEEDS_COHORT and count < MIN_ROBUST_SAMPLES:
+        raise MeasureError(
+            f"The metric {metric.type} needs at least {MIN_ROBUST_SAMPLES} samples to tell a corruption from a real "
+            f"difference, and there are {count}. Use correlation."
+        )
 
 
 def resolve(spec: DistancesSpec, catalog: Catalog) -> DistancesJob:
@@ -39,13 +48,9 @@ def resolve(spec: DistancesSpec, catalog: Catalog) -> DistancesJob:
     if spec.noise_floor is None:
         spec = spec.model_copy(update={"noise_floor": summary.is_binned and is_pairwise(summary, metric)})
     specimens = specimens_of(summary, cohort.samples)
+    check_enough_samples(metric, len(specimens or set(spec.samples)))
     if not metric.NEEDS_COHORT:
         check_complete(specimens, cohort.preparation)
-    elif (count := len(specimens or set(spec.samples))) < MIN_ROBUST_SAMPLES:
-        raise MeasureError(
-            f"The metric {metric.type} needs at least {MIN_ROBUST_SAMPLES} samples to tell a corruption from a real "
-            f"difference, and there are {count}. Use correlation."
-        )
     return DistancesJob(spec=spec, cohort=cohort)
 
 

@@ -13,7 +13,7 @@ from cytodist.metadata import outcomes_of, values_of
 from cytodist.numeric.correlation import correlation
 from cytodist.pipeline import estimates
 from cytodist.pipeline.interfaces import Catalog, TaskInputs
-from cytodist.pipeline.jobs.distances import MIN_ROBUST_SAMPLES
+from cytodist.pipeline.jobs.distances import check_enough_samples
 from cytodist.pipeline.resolved import EvaluationJob, JobOutput
 from cytodist.pipeline.resolving import check_emd_size, check_pairwise, check_summary, describe, resolve_cohort
 from cytodist.pipeline.schedule import Phases, Schedule, Stage, side_by_side
@@ -60,8 +60,9 @@ def resolve(spec: EvaluationSpec, catalog: Catalog) -> EvaluationJob:
         raw_cohort = resolve_cohort(spec.prepare.model_copy(update={"thresholds": None}), samples, catalog)
     for candidate in candidates:
         own_cohort = raw_cohort if raw_cohort and candidate.data == "raw" else cohort
-        is_too_small_for_robust = len(samples) < MIN_ROBUST_SAMPLES
-        check_pairwise(candidate.summary, candidate.metric if is_too_small_for_robust else None, "this evaluation")
+        check_pairwise(candidate.summary, None, "an evaluation")
+        if candidate.metric:
+            check_enough_samples(candidate.metric, len(samples))
         check_summary(candidate.summary, own_cohort)
         if candidate.metric:
             check_emd_size(candidate.summary, candidate.metric, own_cohort)

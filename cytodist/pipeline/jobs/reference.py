@@ -68,7 +68,7 @@ class ReferenceRun:
 
     @cached_property
     def _meter(self) -> SpacingMeter:
-        """It holds the new library, which has all but its spacings."""
+        """It searches the new library, whose members' nearest distances are not known yet."""
         frozen, members = self.summarising.frozen_recipe(self.metric), self.cohort.samples
         library = Library(
             name=self.spec.name,

@@ -91,11 +91,10 @@ class Comparing:
             return len(self._rows)
         pair_seconds = costs.pair_seconds(self._metric)
         side = math.sqrt(task_seconds(self.pair_count * pair_seconds) / pair_seconds)
-        if form in ("density", "cdf"):  # A tile first works on each of its samples, which a tiny one would not repay.
+        if form in ("density", "cdf"):  # Each tile has a set-up cost for each of its samples, so avoid tiny tiles.
             side = max(side, 8)
-        if (
-            form == "shared_bins" and costs.size > 8192
-        ):  # Its vectors have a column for every bin that any sample fills.
+        # A tile's vectors have a column for every bin that any of its samples fills.
+        if form == "shared_bins" and costs.size > 8192:
             side = min(side, math.sqrt(MAX_TILE_BYTES / 32 / costs.size))
         return max(1, int(min(side, MAX_TILE_BYTES / 2 / costs.summary_bytes, 512)))
 

@@ -1,7 +1,7 @@
 """Distances on supervised bins that have not seen the sample in question.
 
-A tree that was fitted on a sample's outcome flatters the search for that sample's neighbour. So the tree is fitted
-again without each sample in turn.
+A tree that was fitted on a sample's outcome makes that sample's nearest neighbour look better than it is. So the
+tree is fitted again without each sample in turn.
 """
 
 import numpy as np

@@ -80,7 +80,7 @@ class Summarising:
 
     @classmethod
     def for_library(cls, preparing: Preparing, spec: SummarySpec, metric: MetricSpec) -> "Summarising":
-        """Summarise with all that a library keeps of its members, and needs of its queries."""
+        """Summarise with noise floors and channel levels, which a reference needs."""
         return cls(preparing, spec, metric, floor_seed=0, with_levels=True)
 
     def _seconds(self, events: int) -> float:
@@ -211,13 +211,12 @@ class Summarising:
     def frozen_recipe(self, metric: MetricSpec) -> FrozenRecipe:
         """Return all that was done to the samples, with nothing left to choose."""
         preparation = self.preparing.preparation
-        markers_differ = any(warning["code"] == "markers_differ" for warning in preparation.warnings)
         return FrozenRecipe(
             prepare=self.preparing.resolved,
             summary=self.fitting.resolved,
             metric=metric,
             channels=preparation.channels,
-            markers=[None if markers_differ else marker for marker in preparation.markers],
+            markers=[None] * len(preparation.markers) if preparation.marker_clashes else preparation.markers,
             is_linear=preparation.is_linear,
             is_mass=preparation.is_mass,
         )

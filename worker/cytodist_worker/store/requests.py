@@ -25,7 +25,7 @@ def request_hash(spec: JobSpec) -> str:
 
 
 def _as_release_0_1(value: object) -> object:
-    """Leave out the fields that release 0.1 lacked, and put its defaults back, wherever the request is silent."""
+    """For each field that the request did not set, use the default of release 0.1, or drop it if 0.1 lacked it."""
     if isinstance(value, list):
         return list(map(_as_release_0_1, value))
     if not isinstance(value, JobSpec | Candidate | Binning):

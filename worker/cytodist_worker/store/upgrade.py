@@ -72,7 +72,7 @@ def _header_from_upload(samples: Samples, record: SampleRecord, staged: list[Sta
 
 
 def _unjudged(old: Channel) -> Channel:
-    """Return a channel as a reader would hand it over. Only a table's reader can tell a column of row numbers."""
+    """Return the channel without its kind, unless it holds row numbers, which only a table's reader can tell."""
     named = old if old.marker else named_channel(old.name)
     kind = old.kind if old.kind == "index" else "marker"
     return Channel(named.name, named.marker, kind, voltage=old.voltage, log_floor=old.log_floor)

@@ -99,7 +99,7 @@ def _cohort(old: _OldRecipe, job: _OldJob) -> ResolvedCohort:
 
 
 def _resolved(brief: Path) -> ResolvedJob:
-    """Offer every field that some kind of job has. The job's own model takes those that it needs."""
+    """Convert a job of format 1. Its model is given the fields of every kind of job, and takes those that it needs."""
     old = _OldJob.model_validate_json(brief.read_bytes())
     cohorts = {name: _cohort(recipe, old) for name, recipe in old.recipes.items()}
     fields = {
