@@ -51,8 +51,9 @@ def _tighten(
 def _search_bins(
     ground: Floats, masses: Floats, query: Floats, bounds: Floats, candidates: Ints, radii: Floats, k: int
 ) -> Floats:
-    """Solve the candidate of lowest bound, until none can be among the k nearest or within its own radius.
+    """Solve members in order of their lower bounds, until the bounds rule out all the others.
 
+    A member is still needed if it could be among the k nearest, or nearer to the query than its entry in `radii`.
     A member that is ruled out gets infinity, and one whose first plan is unproven gets NaN.
     """
     distances, best = np.full(len(masses), np.inf), np.full(k, np.inf)

@@ -107,7 +107,7 @@ def _split_quoted(lines: Iterator[bytes], count: int, delimiter: str, width: int
 
 
 def _split(lines: Iterator[bytes], delimiter: str, width: int, first_line: int) -> Iterator[Batch]:
-    """Split lines into batches of `width` columns. `first_line` is the number in the file of the first of them."""
+    """Split lines into batches of `width` columns. `first_line` is the first line's number in the file."""
     while chunk := list(islice(lines, batch_rows(width))):
         text, taken = b"".join(chunk), len(chunk)
         if b'"' not in text or _has_simple_quotes(chunk, delimiter):

@@ -112,7 +112,7 @@ def _labels(columns: list[tuple[str, pl.Series]], rows: Ints) -> tuple[dict[str,
 
 
 def _events(table: Table, columns: list[int], order: Ints) -> Floats:
-    """Copy columns into one array with the table's rows in this order, a batch at a time to spare memory."""
+    """Copy columns into one array, with the rows in the given order. This goes in batches to spare memory."""
     numbers = pl.DataFrame([table.numbers[k].alias(str(k)) for k in columns])
     targets = np.empty_like(order)
     targets[order] = np.arange(len(order), dtype=order.dtype)

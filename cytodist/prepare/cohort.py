@@ -57,16 +57,16 @@ class Cohort:
         """Turn the names in a field of `prepare` into indexes of the compared channels."""
         labels, by_index = self.selection.labels, {}
         for name, setting in settings.items():
-            columns = [layout.find(name) for layout in self._layouts]
             if name in labels:
                 by_index[labels.index(name)] = setting
-            elif all(column is None for column in columns):
+                continue
+            columns = [layout.find(name) for layout in self._layouts]
+            if all(column is None for column in columns):
                 listing = self._layouts[0].listing()
                 raise PreparationError(f"prepare.{field} names '{name}', which is no channel. {listing}")
-            else:
-                for column, compared in zip(columns, self.selection.columns, strict=True):
-                    if column is not None and column in compared:
-                        by_index[compared.index(column)] = setting
+            for column, compared in zip(columns, self.selection.columns, strict=True):
+                if column is not None and column in compared:
+                    by_index[compared.index(column)] = setting
         return by_index
 
     def left_out(self) -> dict[str, Kind]:

@@ -210,6 +210,6 @@ class CompensationStep(Step, frozen=True):
         return self.header_warnings + warn_about(
             (name for name, report in reports if was_found_compensated(report)),
             "already_compensated",
-            "To apply a spillover matrix all the same, set prepare.check_compensation to false. It was not applied "
-            "where the events show no spillover",
+            "The spillover matrix was not applied where the events show no spillover (set prepare.check_compensation "
+            "to false to apply it anyway)",
         )

@@ -92,7 +92,7 @@ class JobScale:
         return not done
 
     def cofactor_of(self, columns: Sequence[int | None]) -> float:
-        """Return a channel's cofactor. If others are log-amplified and this one is not, it gets the usual one."""
+        """Return a channel's cofactor. A channel with no log amplifier, beside others that have one, gets 150."""
 
         def lacks_amplifier(index: int, channel: Channel) -> bool:
             is_declared = any(other.log_floor for other in self._headers[index].channels)

@@ -207,7 +207,7 @@ class MarkerSpread:
         return self.scale == "transformed" and (is_mass or cofactor > NARROW_NOISE)
 
     def looks_transformed(self, profile: Profile) -> bool:
-        """Tell whether one channel among these linear ones is too small to have come from their instrument."""
+        """Tell whether a channel of a linear sample has values so small that it must have been transformed."""
         is_small = max(profile.high, -profile.p25) <= MAX_TRANSFORMED and profile.low < profile.high
         if not is_small or profile.whole or self.events < MIN_EVENTS or self.top <= MAX_DIM:
             return False

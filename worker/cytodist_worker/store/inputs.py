@@ -33,6 +33,8 @@ from cytodist_worker.store.references import load_library
 T = TypeVar("T")
 SOURCE_DELETED = "The reference or job that this job reads was deleted in the meantime."
 RESOLVED_JOB: TypeAdapter[ResolvedJob] = TypeAdapter(ResolvedJob)
+RESOLVED_FILE, SOURCE_LINK = "resolved.json", "source"
+"""In a queued job's work folder: the resolved job, and its link to the file that `source_of` names."""
 _OUTPUT, _UNSUITED = b"+", b"-"
 """The first byte of a task's file says which of the two it holds."""
 
@@ -145,8 +147,8 @@ class QueuedInputs(InlineInputs):
 
     def __init__(self, project: Project, id: str) -> None:
         work = project.jobs.work_folder(id)
-        super().__init__(project, id, RESOLVED_JOB.validate_json((work / "resolved.json").read_bytes()))
-        self.outputs, self._source = DiskOutputs(work, project.scratch), work / "source"
+        super().__init__(project, id, RESOLVED_JOB.validate_json((work / RESOLVED_FILE).read_bytes()))
+        self.outputs, self._source = DiskOutputs(work, project.scratch), work / SOURCE_LINK
         self._pending = project.marker(project.directory.pending, id)
 
     def is_wanted(self) -> bool:

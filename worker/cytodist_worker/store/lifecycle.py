@@ -9,7 +9,7 @@ from redis import RedisError
 from cytodist.errors import ConflictError, CytodistError, NotFoundError
 from cytodist.pipeline.resolved import JobOutput, ResolvedJob, gate_files_of, samples_read_by
 from cytodist_worker.store.files import make_folder, move, now, put, sync
-from cytodist_worker.store.inputs import SOURCE_DELETED, source_of
+from cytodist_worker.store.inputs import RESOLVED_FILE, SOURCE_DELETED, SOURCE_LINK, source_of
 from cytodist_worker.store.jobs import Ending, JobRecord, ReusedOutput, put_output
 from cytodist_worker.store.project import Project
 from cytodist_worker.store.requests import check_retry
@@ -61,10 +61,10 @@ def add_queued(project: Project, record: JobRecord, job: ResolvedJob) -> JobReco
     """Store a job for the workers."""
     with project.scratch.folder() as folder:
         (work := folder / "work").mkdir()
-        put(work / "resolved.json", job.model_dump_json().encode())
+        put(work / RESOLVED_FILE, job.model_dump_json().encode())
         if source := source_of(project, job):
             try:
-                (work / "source").hardlink_to(source)
+                (work / SOURCE_LINK).hardlink_to(source)
             except FileNotFoundError:
                 raise ConflictError(SOURCE_DELETED) from None
         sync(work)

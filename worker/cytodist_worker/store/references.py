@@ -57,7 +57,7 @@ class References:
         return ReferenceRecord(id=id, created=created, **dict(library.outline))
 
     def put(self, record: ReferenceRecord, library: bytes) -> None:
-        """Write the record last. After a crash between the two, the job that was writing runs again."""
+        """Write the library and then its record. After a crash in between, the job that was writing runs again."""
         make_folder(self.folder(record.id))
         self.scratch.write(self.library_path(record.id), library)
         self.scratch.write(self.folder(record.id) / "record.json", record.model_dump_json().encode())

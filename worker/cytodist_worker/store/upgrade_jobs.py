@@ -22,7 +22,7 @@ from cytodist.specs.recipe import FrozenRecipe
 from cytodist.text.json import JsonObject
 from cytodist.text.messages import Notice
 from cytodist_worker.store.directory import DataDirectory
-from cytodist_worker.store.inputs import RESOLVED_JOB
+from cytodist_worker.store.inputs import RESOLVED_FILE, RESOLVED_JOB
 
 
 class _OldSteps(BaseModel):
@@ -118,4 +118,4 @@ def _resolved(brief: Path) -> ResolvedJob:
 def upgrade_jobs(directory: DataDirectory) -> None:
     """Write each unfinished job in the new form. Doing that twice does no harm."""
     for brief in directory.projects.glob("*/jobs/*/work/brief.json"):
-        directory.scratch.write(brief.with_name("resolved.json"), _resolved(brief).model_dump_json().encode())
+        directory.scratch.write(brief.with_name(RESOLVED_FILE), _resolved(brief).model_dump_json().encode())
