@@ -93,6 +93,8 @@ def run(seed):
     table("Start-up, with the solvers compiled", "Command", "Time")
     row("`cytodist --help`", duration(command(*CYTODIST, "--help")[0]))
     row("Importing the client", duration(command(sys.executable, "-c", "from cytodist import Client")[0]))
+    with_results = "from cytodist import Client, Result"
+    row("The same, with what its first result loads", duration(command(sys.executable, "-c", with_results)[0]))
     with tempfile.TemporaryDirectory() as folder, Stack(folder) as fresh:
         row(
             "`cytodist serve`, until ready",

@@ -11,7 +11,6 @@ from cytodist.numeric.correlation import correlations
 from cytodist.results.analysis import AssayVariation
 from cytodist.results.evaluation import Family, RankedCandidate, Ranking, ScoreName
 from cytodist.specs.jobs import Candidate
-from cytodist.specs.labels import label
 from cytodist.specs.measures import MeanDistance, MeanSquaredDistance, MeasureSpec, Shannon, Simpson
 from cytodist.specs.metrics import Correlation, Emd, Lp, MetricSpec, SymmetricKl
 from cytodist.specs.summaries import (
@@ -70,13 +69,13 @@ def _family_members(candidates: Sequence[Candidate]) -> dict[tuple[str, str], li
     """Group the candidates by their summary, by their metric or measure, and by their kind of data."""
     families = defaultdict(list)
     for index, candidate in enumerate(candidates):
-        families["summary", label(candidate.summary)].append(index)
+        families["summary", candidate.summary.label].append(index)
         families["data", candidate.data].append(index)
         families["all", "all"].append(index)
         if candidate.measure:
-            families["measure", label(candidate.measure)].append(index)
+            families["measure", candidate.measure.label].append(index)
         elif candidate.metric and not isinstance(candidate.summary, PureEvents):  # The thesis keeps pure EMD apart.
-            families["metric", label(candidate.metric)].append(index)
+            families["metric", candidate.metric.label].append(index)
     return dict(sorted(families.items()))
 
 

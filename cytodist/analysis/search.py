@@ -20,6 +20,7 @@ from cytodist.metrics.pairs import Pairs, dense_weights
 from cytodist.numeric.arrays import Floats, Ints, Mask
 from cytodist.numeric.jit import at, kernel, vector_kernel
 from cytodist.numeric.minkowski import ground_distances
+from cytodist.specs.base import Form
 from cytodist.specs.metrics import Emd
 from cytodist.summaries.types import BinModel, Histogram, Summary, as_point_set, expect
 from cytodist.transport.shared import solve_pair
@@ -81,7 +82,7 @@ class _SearchIndex:
         self.frozen, self.model = library.frozen, library.model
         self.summaries = [member.summary for member in library.summarised]
         metric, summary = self.frozen.metric, self.frozen.summary
-        has_points = summary.form not in ("density", "marginals")
+        has_points = summary.form not in (Form.DENSITY, Form.MARGINALS)
         self.p = float(metric.ground_p) if isinstance(metric, Emd) and has_points else None
         """The order of the ground distance, or None if no bound applies and every member must be compared."""
         is_tuned = isinstance(metric, Emd) and metric.solver == "tuned"

@@ -21,8 +21,9 @@ from cytodist.specs.arguments import (
     Progress,
     SummaryLike,
 )
-from cytodist.specs.base import given, parse
+from cytodist.specs.base import parse
 from cytodist.specs.jobs import AnalysisSpec, DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec, Linkage
+from cytodist.text.json import given
 
 EARLIER_JOB = "distances"
 """The id of the one earlier job that a call can name."""

@@ -13,8 +13,9 @@ from cytodist.pipeline.in_memory import InMemoryStore
 from cytodist.results import AdditionResult, NeighborsResult, ReferenceResult
 from cytodist.sample import Sample
 from cytodist.specs.arguments import MetricLike, PrepareLike, Progress, SummaryLike
-from cytodist.specs.base import given, parse
+from cytodist.specs.base import parse
 from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, RebuildSpec, ReferenceSpec
+from cytodist.text.json import given
 from cytodist.text.messages import quoted
 
 

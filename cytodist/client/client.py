@@ -1,41 +1,41 @@
 """The client's methods: one for each thing that the service stores or computes."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from types import EllipsisType
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, cast
 
 import httpx
 
 from cytodist.client.connection import Connection
 from cytodist.client.ids import job_id, reference_id, sample_id, sample_ids
 from cytodist.client.replies import SheetReport, StoredGateFile, StoredSample
-from cytodist.results import (
-    AdditionResult,
-    AnalysisResult,
-    DistancesResult,
-    DiversityResult,
-    EvaluationResult,
-    ExplanationResult,
-    NeighborsResult,
-    ReferenceResult,
-    Result,
-)
-from cytodist.specs.arguments import (
-    CandidatesLike,
-    DepthLike,
-    MeasuresLike,
-    MetricLike,
-    PrepareLike,
-    Progress,
-    SummaryLike,
-)
-from cytodist.specs.base import given
-from cytodist.specs.jobs import Linkage
-from cytodist.text.json import to_json
+from cytodist.text.json import given, to_json
 
-R = TypeVar("R", bound=Result)
+if TYPE_CHECKING:
+    from cytodist.results import (
+        AdditionResult,
+        AnalysisResult,
+        DistancesResult,
+        DiversityResult,
+        EvaluationResult,
+        ExplanationResult,
+        NeighborsResult,
+        ReferenceResult,
+    )
+    from cytodist.specs.arguments import (
+        CandidatesLike,
+        DepthLike,
+        MeasuresLike,
+        MetricLike,
+        PrepareLike,
+        Progress,
+        SummaryLike,
+    )
+    from cytodist.specs.jobs import Linkage
 
 
 def _as_query(metadata: Mapping[str, object] | None) -> str | None:
@@ -73,18 +73,6 @@ class Client(Connection):
     def _send_file(self, endpoint: str, path: str | PathLike[str], query: Mapping[str, object]) -> httpx.Response:
         with Path(path).open("rb") as file:
             return self.request("POST", endpoint, params=query, files={"file": (Path(path).name, file)})
-
-    def _compute(
-        self,
-        kind: type[R],
-        endpoint: str,
-        fields: Mapping[str, object],
-        progress: Progress | None,
-        timeout: float | None,
-    ) -> R:
-        result = self.run(endpoint, progress, timeout, **fields)
-        assert isinstance(result, kind)
-        return result
 
     def upload(
         self,
@@ -272,7 +260,7 @@ class Client(Connection):
             seed=seed,
             callback_url=callback_url,
         )
-        return self._compute(DistancesResult, "/v1/distances", fields, progress, timeout)
+        return cast("DistancesResult", self.run("/v1/distances", progress, timeout, **fields))
 
     def diversity(
         self,
@@ -314,7 +302,7 @@ class Client(Connection):
             seed=seed,
             callback_url=callback_url,
         )
-        return self._compute(DiversityResult, "/v1/diversity", fields, progress, timeout)
+        return cast("DiversityResult", self.run("/v1/diversity", progress, timeout, **fields))
 
     def explain(
         self,
@@ -367,7 +355,7 @@ class Client(Connection):
             permutations=permutations,
             callback_url=callback_url,
         )
-        return self._compute(ExplanationResult, "/v1/explanations", fields, progress, timeout)
+        return cast("ExplanationResult", self.run("/v1/explanations", progress, timeout, **fields))
 
     def analyse(
         self,
@@ -420,7 +408,7 @@ class Client(Connection):
             seed=seed,
             callback_url=callback_url,
         )
-        return self._compute(AnalysisResult, "/v1/analyses", fields, progress, timeout)
+        return cast("AnalysisResult", self.run("/v1/analyses", progress, timeout, **fields))
 
     def evaluate(
         self,
@@ -467,7 +455,7 @@ class Client(Connection):
             seed=seed,
             callback_url=callback_url,
         )
-        return self._compute(EvaluationResult, "/v1/evaluations", fields, progress, timeout)
+        return cast("EvaluationResult", self.run("/v1/evaluations", progress, timeout, **fields))
 
     def build_reference(
         self,
@@ -509,7 +497,7 @@ class Client(Connection):
             subject=subject,
             callback_url=callback_url,
         )
-        return self._compute(ReferenceResult, "/v1/references", fields, progress, timeout).reference
+        return cast("ReferenceResult", self.run("/v1/references", progress, timeout, **fields)).reference
 
     def extend_reference(
         self,
@@ -542,9 +530,8 @@ class Client(Connection):
         ['healthy_6']
         """
         fields = given(samples=sample_ids(samples), callback_url=callback_url)
-        return self._compute(
-            AdditionResult, f"/v1/references/{reference_id(reference)}/samples", fields, progress, timeout
-        )
+        endpoint = f"/v1/references/{reference_id(reference)}/samples"
+        return cast("AdditionResult", self.run(endpoint, progress, timeout, **fields))
 
     def rebuild_reference(
         self,
@@ -578,9 +565,8 @@ class Client(Connection):
         >>> new = client.rebuild_reference(old, name="healthy, with own centres")
         """
         fields = given(name=name, callback_url=callback_url) | ({} if subject is ... else {"subject": subject})
-        return self._compute(
-            ReferenceResult, f"/v1/references/{reference_id(reference)}/rebuild", fields, progress, timeout
-        ).reference
+        endpoint = f"/v1/references/{reference_id(reference)}/rebuild"
+        return cast("ReferenceResult", self.run(endpoint, progress, timeout, **fields)).reference
 
     def neighbors(
         self,
@@ -619,4 +605,4 @@ class Client(Connection):
             predict=predict,
             callback_url=callback_url,
         )
-        return self._compute(NeighborsResult, "/v1/neighbors", fields, progress, timeout)
+        return cast("NeighborsResult", self.run("/v1/neighbors", progress, timeout, **fields))

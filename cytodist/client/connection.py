@@ -1,17 +1,21 @@
 """Requests to the service, and waiting for its jobs. Every request has an idempotency key, so all can be retried."""
 
+from __future__ import annotations
+
 import time
 import uuid
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import httpx
 import orjson
 
 from cytodist.client.ids import job_id
 from cytodist.errors import Problem, ServiceError
-from cytodist.results import AnyResult, Result, read_result
-from cytodist.specs.arguments import Progress
 from cytodist.text.json import to_json
+
+if TYPE_CHECKING:
+    from cytodist.results import AnyResult, Result
+    from cytodist.specs.arguments import Progress
 
 RETRIED_STATUSES = {429, 502, 503, 504}
 
@@ -154,6 +158,8 @@ class Connection:
         return self._until_ended(response, progress, timeout)
 
     def _until_ended(self, response: httpx.Response, progress: Progress | None, timeout: float | None) -> AnyResult:
+        from cytodist.results import read_result
+
         started = time.monotonic()
         while True:
             job = orjson.loads(response.content)

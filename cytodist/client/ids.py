@@ -1,10 +1,13 @@
 """The ids by which a request names what a server stores, taken from the arguments of the client's methods."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from cytodist.client.replies import StoredSample
 from cytodist.errors import InputError
-from cytodist.results import Result
+
+if TYPE_CHECKING:
+    from cytodist.results import Result
 
 
 def sample_id(sample: StoredSample | str) -> str:
@@ -23,12 +26,12 @@ def sample_ids(samples: Iterable[StoredSample | str]) -> list[str]:
     return list(map(sample_id, samples))
 
 
-def job_id(job: Result | str) -> str:
+def job_id(job: "Result | str") -> str:
     if isinstance(job, str):
         return job
-    if not isinstance(job, Result) or "job" not in job:
+    if not isinstance(job, dict) or "job" not in job:
         raise InputError("A job must be an id, or a result that came through the client.")
-    return job.job
+    return str(job["job"])
 
 
 def reference_id(reference: str) -> str:

@@ -1,15 +1,17 @@
 """What the service says about stored samples, sheets and gate files."""
 
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
-from cytodist.sample import Kind, Metadata
 from cytodist.text.messages import Notice
+
+if TYPE_CHECKING:
+    from cytodist.sample import Kind, Metadata
 
 
 class StoredChannel(TypedDict):
     name: str
     marker: str | None
-    kind: Kind
+    kind: "Kind"
     mean: float | None
 
 
@@ -26,7 +28,7 @@ class StoredSample(TypedDict):
     weighted: bool
     has_spillover: bool
     instrument: str | None
-    metadata: Metadata
+    metadata: "Metadata"
     warnings: list[Notice]
 
 

@@ -6,6 +6,7 @@ from cytodist.metrics.pairs import PairDistances, Pairs, dense_weights
 from cytodist.numeric.arrays import Floats
 from cytodist.numeric.minkowski import ground_distances
 from cytodist.numeric.weighted_events import WeightedEvents, row_keys
+from cytodist.specs.base import Form
 from cytodist.specs.metrics import Emd
 from cytodist.specs.summaries import Density, SummarySpec, SumOfSquares
 from cytodist.summaries import binning, density
@@ -76,10 +77,10 @@ def _by_channel(spec: Emd, pairs: Pairs) -> PairDistances:
 
 
 def compare(spec: Emd, pairs: Pairs) -> PairDistances:
-    if pairs.spec.form == "marginals":
+    if pairs.spec.form is Form.MARGINALS:
         return _by_channel(spec, pairs)
     values = np.full(len(pairs.firsts), np.nan)
-    shares_points = pairs.spec.form == "shared_bins" and not pairs.spec.has_own_centres
+    shares_points = pairs.spec.form is Form.SHARED_BINS and not pairs.spec.has_own_centres
     if shares_points and spec.solver == "tuned" and len(pairs.bins) <= MAX_TABLED_BINS:
         points = _shared_points(pairs)
         ground = ground_distances(points, points, float(spec.ground_p))

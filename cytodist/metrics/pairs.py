@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.minkowski import pair_distances
+from cytodist.specs.base import Form
 from cytodist.specs.summaries import SummarySpec
 from cytodist.summaries.types import BinModel, Histogram, Model, Moments, Summary, expect
 
@@ -73,14 +74,14 @@ class Pairs:
     @cached_property
     def vectors(self) -> Floats:
         """A row for each summary: its moments, or its weight in each of `bins`."""
-        if self.spec.form == "vector":
+        if self.spec.form is Form.VECTOR:
             return np.array([moments.values for moments in self.summaries_as(Moments)])
         return dense_weights(self.summaries_as(Histogram), self.bins)
 
     @property
     def empty_bins(self) -> int:
         """The number of bins that `vectors` has no column for, because no summary fills them."""
-        if self.spec.form == "vector":
+        if self.spec.form is Form.VECTOR:
             return 0
         all_bins = len(self.model.centres) if isinstance(self.model, BinModel) else 2**self.channels
         return int(all_bins) - len(self.bins)

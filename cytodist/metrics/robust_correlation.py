@@ -8,6 +8,7 @@ from cytodist.metrics.correlation import cosine_distances
 from cytodist.metrics.pairs import PairDistances, Pairs, SparseParts
 from cytodist.numeric.arrays import Floats
 from cytodist.numeric.correlation import centred
+from cytodist.specs.base import Form
 from cytodist.specs.metrics import RobustCorrelation
 
 PRECISION = 1e-7
@@ -58,7 +59,7 @@ def _unique_parts(pairs: Pairs, sparse: Floats) -> Floats:
 
     Ordinary variation between samples makes a third of real data sparse, so the whole sparse part says little.
     """
-    if pairs.spec.form == "shared_bins":
+    if pairs.spec.form is Form.SHARED_BINS:
         events = np.array(pairs.event_counts)[:, None]
         usual = np.maximum(np.quantile(pairs.vectors, 0.75, axis=0), 1 / events)  # One event never stands out.
     else:
@@ -67,7 +68,7 @@ def _unique_parts(pairs: Pairs, sparse: Floats) -> Floats:
 
 
 def compare(spec: RobustCorrelation, pairs: Pairs) -> PairDistances:
-    columns = len(pairs.bins) if pairs.spec.form == "shared_bins" else pairs.vectors.shape[1]
+    columns = len(pairs.bins) if pairs.spec.form is Form.SHARED_BINS else pairs.vectors.shape[1]
     if columns * len(pairs.summaries) > MAX_ROBUST_CELLS:
         raise LimitError(f"Robust correlation is limited to {MAX_ROBUST_CELLS:,} values in all. Use fewer bins.")
     if np.isnan(pairs.vectors).all(axis=0).any():

@@ -5,8 +5,10 @@ little, and never changes a result.
 """
 
 from dataclasses import dataclass
+from typing import assert_never
 
 from cytodist.specs import summaries
+from cytodist.specs.base import Form
 from cytodist.specs.measures import MeanDistance, MeasureSpec, MedianDistance
 from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.specs.summaries import SummarySpec
@@ -70,12 +72,12 @@ class SummaryCosts:
     @property
     def summary_bytes(self) -> int:
         """The memory that a task needs to hold and work on one summary."""
-        return 8 * self.size * (1 if self.spec.form == "vector" else 2 + 2 * self.channels)
+        return 8 * self.size * (1 if self.spec.form is Form.VECTOR else 2 + 2 * self.channels)
 
     @property
     def member_bytes(self) -> int:
         """The memory that a library needs for one summary."""
-        has_points = self.spec.form not in ("shared_bins", "vector") or self.spec.has_own_centres
+        has_points = self.spec.form not in (Form.SHARED_BINS, Form.VECTOR) or self.spec.has_own_centres
         return 8 * self.size * (2 + self.channels if has_points else 2)
 
     def fitting_seconds(self, events: int) -> float:
@@ -95,9 +97,20 @@ class SummaryCosts:
         return per_value * events * self.channels
 
     def _summary_alone_seconds(self, events: int) -> float:
-        binning = self.fitting_seconds(events) / (1 if self.spec.form == "own_bins" else 30)
-        sorting = {"marginals": 1e-8 * self.channels, "events": 3e-8}.get(self.spec.form, 0) * events
-        return 2e-8 * events + binning + sorting
+        match self.spec.form:
+            case Form.OWN_BINS:
+                own_work = self.fitting_seconds(events)
+            case Form.SHARED_BINS | Form.DENSITY | Form.CDF:  # Applying a model is far quicker than fitting it.
+                own_work = self.fitting_seconds(events) / 30
+            case Form.MARGINALS:
+                own_work = 1e-8 * self.channels * events
+            case Form.EVENTS:
+                own_work = 3e-8 * events
+            case Form.VECTOR:
+                own_work = 0
+            case _:
+                assert_never(self.spec.form)
+        return 2e-8 * events + own_work
 
     def summary_seconds(self, events: int) -> float:
         """Prepare and summarise one sample."""
@@ -109,17 +122,17 @@ class SummaryCosts:
     def pair_seconds(self, metric: MetricSpec) -> float:
         form, size = self.spec.form, self.size
         if not isinstance(metric, Emd):
-            return size**2 * (3e-9 + 2e-10 * self.channels) if form in ("density", "cdf") else 3e-8 + 1e-9 * size
-        if form == "marginals":
+            return size**2 * (3e-9 + 2e-10 * self.channels) if form in (Form.DENSITY, Form.CDF) else 3e-8 + 1e-9 * size
+        if form is Form.MARGINALS:
             return (1e-5 + 1e-8 * size) * self.channels * (1 if metric.solver == "tuned" else 20)
-        cancels_common_mass = form == "shared_bins" and not self.spec.has_own_centres
-        arcs = (256 if form == "density" else size / 2 if cancels_common_mass else size) ** 2
+        cancels_common_mass = form is Form.SHARED_BINS and not self.spec.has_own_centres
+        arcs = (256 if form is Form.DENSITY else size / 2 if cancels_common_mass else size) ** 2
         return 2e-5 + 7e-9 * arcs if metric.solver == "tuned" else 1e-3 + 1e-7 * arcs
 
     def search_seconds(self, metric: MetricSpec, members: int, k: int = 1) -> float:
         """Find one sample's k nearest members of a library."""
         solved_at_least, bound_seconds = (20, 2e-5) if self.spec.has_own_centres else (10, 2e-6)
-        is_pruned = isinstance(metric, Emd) and self.spec.form == "shared_bins"
+        is_pruned = isinstance(metric, Emd) and self.spec.form is Form.SHARED_BINS
         solved = min(members, solved_at_least + 3 * k + members / 50) if is_pruned else members
         return 2e-4 + bound_seconds * members + solved * self.pair_seconds(metric)
 
@@ -128,6 +141,6 @@ class SummaryCosts:
         return 4 * self.search_seconds(metric, members)
 
     def diversity_seconds(self, measure: MeasureSpec, events: int) -> float:
-        is_quadratic = visits_all_pairs(measure) or self.spec.form == "density"
+        is_quadratic = visits_all_pairs(measure) or self.spec.form is Form.DENSITY
         pairs = self.spec.size(events, self.channels) ** 2 if is_quadratic else 0
         return 3e-5 + pairs * (5e-10 + 5e-11 * self.channels)

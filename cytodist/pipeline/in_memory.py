@@ -36,6 +36,10 @@ class LocalDistances(DistancesResult):
     fitted: FittedRecipe
     sample_infos: list[SampleInfo]
 
+    def __init__(self, result: AnyResult, fitted: FittedRecipe, sample_infos: list[SampleInfo]) -> None:
+        self.update(result)
+        vars(self).update(fitted=fitted, sample_infos=sample_infos)  # Assigning them would add fields to the JSON.
+
 
 def checked_distances(result: object) -> DistancesResult:
     if not isinstance(result, DistancesResult):
@@ -115,9 +119,8 @@ class InMemoryStore:
         self.outputs = TaskOutputs()
         result = result.with_plain_values()
         if fitted:
-            result = LocalDistances.from_fields(result)
             infos = [self.describe(id).info.model_copy(update={"metadata": {}}) for id in self.samples]
-            vars(result).update(fitted=fitted, sample_infos=infos)  # As attributes, and not as fields of the result.
+            result = LocalDistances(result, fitted, infos)
         return expect(result, kind)
 
     # The Catalog protocol.

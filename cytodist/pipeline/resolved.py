@@ -16,7 +16,7 @@ from cytodist.sample import SampleInfo, SampleLabel
 from cytodist.specs import jobs as specs
 from cytodist.specs.recipe import FrozenRecipe
 from cytodist.summaries.types import Model
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 from cytodist.text.messages import Notice
 
 

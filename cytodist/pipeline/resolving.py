@@ -12,6 +12,7 @@ from cytodist.pipeline.resolved import ResolvedCohort
 from cytodist.prepare.preparation import Preparation, fit_preparation
 from cytodist.prepare.scale import FLOW_COFACTOR, MarkerSpread
 from cytodist.sample import DescribedSample
+from cytodist.specs.base import Form
 from cytodist.specs.jobs import Compared, ComparedByAnyRecipe, Depth
 from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.specs.pairing import chosen_metric, is_pairwise, joining_key
@@ -66,7 +67,7 @@ def has_known_event_counts(preparation: Preparation) -> bool:
 
 def check_emd_size(summary: SummarySpec, metric: MetricSpec, cohort: ResolvedCohort, depth: Depth = None) -> None:
     """Refuse a pure EMD that is too large, if that shows before any events are read."""
-    compares_events = summary.form == "events" and len(cohort.samples) > 1
+    compares_events = summary.form is Form.EVENTS and len(cohort.samples) > 1
     if compares_events and isinstance(metric, Emd) and has_known_event_counts(cohort.preparation):
         counts = [sample.events for sample in cohort.samples]
         cap = min(counts) if depth == "smallest" else depth or max(counts)
@@ -140,7 +141,7 @@ def comparison_cohort(spec: Compared, ids: Sequence[str], catalog: Catalog) -> R
     if isinstance(spec, ComparedByAnyRecipe) and spec.reference:
         return reference_cohort(catalog.outline(spec.reference).frozen, ids, catalog)
     metric, joins_tubes = chosen_metric(spec.summary, spec.metric), joining_key(spec.summary) is not None
-    may_be_missing = joins_tubes or (metric.NEEDS_COHORT and spec.summary.form == "vector")
+    may_be_missing = joins_tubes or (metric.NEEDS_COHORT and spec.summary.form is Form.VECTOR)
     samples = describe(ids, catalog)
     cohort = resolve_cohort(spec.prepare, samples, catalog, may_be_missing=may_be_missing, by_marker=joins_tubes)
     check_summary(spec.summary, cohort)

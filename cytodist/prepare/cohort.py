@@ -39,6 +39,8 @@ class Cohort:
         self.spec = spec.model_copy(update={"channels": self.selection.labels})
         """The request, with the choices of the steps that have been fitted so far."""
         self.scale = JobScale(self.names, self.headers)
+        self.is_linear = False
+        """Whether a transform has been chosen because the values are linear intensities."""
 
     def _distinct_layouts(self, aliases: Mapping[str, str]) -> tuple[list[SampleChannels], list[int]]:
         """Return each distinct list of channels once, and each sample's index among them."""

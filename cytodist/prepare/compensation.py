@@ -22,6 +22,7 @@ from cytodist.text.messages import Notice, quoted, warn_about
 from cytodist.text.names import is_compensated, name_key
 
 WAY_OUT = 'Give a matrix in prepare.compensation, or set it to "none".'
+NO_SPILL = "no_spill"
 
 
 class ColumnSpillover(BaseModel, frozen=True):
@@ -150,7 +151,7 @@ def _header_warnings(
 
 def was_found_compensated(report: PreparationReport) -> bool:
     """Tell whether a sample's matrix was skipped because its events show no spillover."""
-    return CompensationStep.model_fields["name"].default in report.skipped_steps
+    return NO_SPILL in report.skipped
 
 
 class CompensationStep(Step, frozen=True):
@@ -175,6 +176,11 @@ class CompensationStep(Step, frozen=True):
             header_warnings=_header_warnings(cohort, offered, matched),
         )
 
+    @classmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        whose = "their own file’s" if isinstance(spec.compensation, str) else "one"
+        return None if spec.compensation == "none" else f"compensated with {whose} spillover matrix"
+
     def key(self, index: int) -> str:
         return self.spillovers.key(index)
 
@@ -184,7 +190,7 @@ class CompensationStep(Step, frozen=True):
             return None
         spilled = spillover.columns
         if spillover.is_checked and is_compensated_already(sample.events.values, np.array(spilled), spillover.inverse):
-            sample.report.skipped_steps.append(self.name)
+            sample.report.skipped.append(NO_SPILL)
             return None
         # One matrix product both compensates the columns that are read and picks the wanted ones.
         positions = {column: position for position, column in enumerate(dict.fromkeys(wanted + spilled))}

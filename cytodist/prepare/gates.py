@@ -15,7 +15,7 @@ from cytodist.prepare.cohort import Cohort
 from cytodist.prepare.functions import transformed
 from cytodist.prepare.gate_files import Binding, bind, members
 from cytodist.prepare.step import Block, Operation, PerSample, RawSample, Removal, Step
-from cytodist.specs.prepare import Combination, Gate, Label, Not, Polygon, Population, Range, simple_gates
+from cytodist.specs.prepare import Combination, Gate, Label, Not, Polygon, Population, Prepare, Range, simple_gates
 from cytodist.text.json import digest
 from cytodist.text.messages import quoted
 from cytodist.text.names import name_key
@@ -131,6 +131,12 @@ class GateStep(Step, frozen=True):
         for used, own in zip(cohort.used_columns, names, strict=True):
             used.update(own.columns.values())
         return cls(gate=gate, names=PerSample[GateNames].of(names, GateNames.model_dump_json))
+
+    @classmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        if spec.gate is None:
+            return None
+        return f"gated ({spec.gate.population if isinstance(spec.gate, Population) else spec.gate.type})"
 
     def key(self, index: int) -> str:
         return digest(self.gate, self.names.key(index))

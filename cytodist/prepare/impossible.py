@@ -8,6 +8,7 @@ import numpy as np
 from cytodist.prepare.cohort import Cohort
 from cytodist.prepare.scale import IMPOSSIBLE_IF_TRANSFORMED, MAX_TRANSFORMED
 from cytodist.prepare.step import Block, Operation, PreparationReport, RawSample, Removal, Step
+from cytodist.specs.prepare import Prepare
 from cytodist.text.messages import Notice, warn_about
 
 IMPOSSIBLE = Removal("impossible", 'dropping impossible values, which prepare.impossible "keep" prevents')
@@ -36,6 +37,10 @@ class ImpossibleValuesStep(Step, frozen=True):
         if cohort.spec.impossible == "keep":
             return None
         return cls(limits=[_limit(cohort, index) for index in range(len(cohort.samples))])
+
+    @classmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        return None  # Hardly any sample has such events, and a warning names each one that does.
 
     def key(self, index: int) -> str:
         return str(self.limits[index])

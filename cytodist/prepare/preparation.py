@@ -83,11 +83,16 @@ def fit_preparation(
         channels=selection.names,
         markers=selection.markers,
         left_out=cohort.left_out(),
-        is_linear=any(isinstance(step, TransformStep) and step.is_for_linear_values for step in steps),
+        is_linear=cohort.is_linear,
         is_mass=cohort.scale.of_job.is_mass,
         is_boolean=cohort.is_boolean(),
         warnings=selection.warnings + acquisition_warnings(cohort),
     )
+
+
+def phrases_of(spec: Prepare) -> list[str]:
+    """Say what each step did under a resolved spec, in their order."""
+    return [phrase for step_type in get_args(AnyStep) if (phrase := step_type.phrase(spec))]
 
 
 class PreparedSample(NamedTuple):

@@ -62,6 +62,10 @@ class StandardizationStep(SurveyingStep[ChannelMoments], frozen=True):
         spread = np.where(is_constant, 1.0, np.minimum(spread, 1e100))
         return type(self)(means=mean.tolist(), spreads=spread.tolist(), is_surveyed=True)
 
+    @classmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        return "standardised by the cohort's mean and standard deviation" if spec.standardize else None
+
     def key(self, index: int) -> str:
         return self._digest
 

@@ -34,8 +34,8 @@ class PreparationReport(Struct):
     """How many are left, before any common depth."""
     removed: dict[str, int] = {}
     """How many events were removed, by the code of each `Removal`."""
-    skipped_steps: list[str] = []
-    """The steps that were skipped because this sample's events did not need them."""
+    skipped: list[str] = []
+    """A code for each reason why a step left this sample's events alone."""
 
 
 class Removal(NamedTuple):
@@ -120,6 +120,11 @@ class Step(BaseModel, frozen=True, defer_build=True):
 
         Cached summaries are found by it, so it must cover the sample's own settings as well as the shared ones.
         """
+
+    @classmethod
+    @abstractmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        """Say what the step did under a resolved spec, in words that follow "Events were". None if it did nothing."""
 
     def resolve(self, spec: Prepare) -> Prepare:
         """Write what was chosen into the spec, so that the same spec gives the same events again."""

@@ -142,6 +142,10 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
                 "numbers, share them within a batch, or leave the channels out."
             )
 
+    @classmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        return "made Boolean at a threshold in each channel" if spec.thresholds else None
+
     def key(self, index: int) -> str:
         return str(self.levels[index])
 

@@ -1,6 +1,7 @@
 """The step that transforms each channel, and the choice of those transforms."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, Self
@@ -49,12 +50,14 @@ def _chosen_transform(asked: Transform | Auto, cohort: Cohort, channel: int) -> 
     return _fitted_logicle(asked, cohort, columns) if isinstance(asked, Logicle) else asked
 
 
+def _phrase(transform: Transform | Auto) -> str:
+    return "left on the scale of the files" if isinstance(transform, str) else f"transformed with {transform.phrase}"
+
+
 class TransformStep(Step, frozen=True):
     name: Literal["transform"] = "transform"
     transforms: list[Transform]
     """One for each compared channel."""
-    is_for_linear_values: bool
-    """Whether some transform was chosen because the values are linear intensities."""
     is_applied: bool
     """False with thresholds, which only use the transforms to look for valleys."""
 
@@ -72,7 +75,19 @@ class TransformStep(Step, frozen=True):
                 f"{quoted(done, 30)} are transformed already, but {quoted(linear, 30)} are linear. Choose one kind "
                 "with prepare.channels, or give prepare.transform for each channel of one kind."
             )
-        return cls(transforms=chosen, is_for_linear_values=bool(linear), is_applied=cohort.spec.thresholds is None)
+        cohort.is_linear = bool(linear)
+        return cls(transforms=chosen, is_applied=cohort.spec.thresholds is None)
+
+    @classmethod
+    def phrase(cls, spec: Prepare) -> str | None:
+        if spec.thresholds:
+            return None
+        if not isinstance(spec.transform, dict):
+            return _phrase(spec.transform)
+        channels_by_phrase = defaultdict(list)
+        for channel, transform in spec.transform.items():
+            channels_by_phrase[_phrase(transform)].append(channel)
+        return " or ".join(f"{phrase} for {', '.join(channels)}" for phrase, channels in channels_by_phrase.items())
 
     def key(self, index: int) -> str:
         return self._digest

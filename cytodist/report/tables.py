@@ -17,8 +17,8 @@ from cytodist.results import (
     ReferenceResult,
 )
 from cytodist.results.base import EventsResult
+from cytodist.results.distances import measure_of
 from cytodist.results.evaluation import ScoreName
-from cytodist.specs.labels import label
 
 
 class Table(NamedTuple):
@@ -62,7 +62,7 @@ def _nearest_columns(result: DistancesResult) -> dict[str, Sequence[object]]:
 def _samples(result: EventsResult) -> Table:
     columns: dict[str, Sequence[object]] = {"Sample": result.names, "Events": result.events}
     diversity = result.diversity if isinstance(result, DistancesResult | DiversityResult) else None
-    columns |= {_heading(label(row["measure"])): row["values"] for row in diversity or ()}
+    columns |= {_heading(measure_of(row).label): row["values"] for row in diversity or ()}
     if isinstance(result, DistancesResult | ReferenceResult | AdditionResult | NeighborsResult) and result.noise_floor:
         columns["Noise floor"] = result.noise_floor
     if isinstance(result, ReferenceResult):

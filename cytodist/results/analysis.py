@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from cytodist.results.base import Number, Result, described_as
 from cytodist.results.tables import LabelledTable
 from cytodist.specs.jobs import AnalysisSpec
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 from cytodist.text.names import distinct_names
 
 Unit = Literal["sample", "subject", "subject_and_group"]

@@ -13,7 +13,8 @@ from cytodist.numeric.arrays import Floats
 from cytodist.results.tables import LabelledTable
 from cytodist.sample import Kind
 from cytodist.specs.recipe import Recipe
-from cytodist.text.json import JsonObject, to_json
+from cytodist.text.json import to_json
+from cytodist.text.json_objects import JsonObject
 from cytodist.text.messages import Notice, quoted
 
 if TYPE_CHECKING:
@@ -146,6 +147,11 @@ class EventsResult(Result):
     """The recipe, where it came from a reference or from another job."""
     uncut_channels: list[str] | None = None
     """The channels in which these bins cannot show a change."""
+
+    @property
+    def frozen_recipe(self) -> Recipe | None:
+        """`frozen` as a model."""
+        return Recipe.model_validate(self.frozen) if self.frozen else None
 
 
 class CommonFields(TypedDict):

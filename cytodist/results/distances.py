@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Literal, NotRequired, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from cytodist.numeric.arrays import Floats
 from cytodist.results.base import EventsResult, Number, Rows, described_as
 from cytodist.results.tables import LabelledTable
 from cytodist.specs.jobs import DistancesSpec, DiversitySpec
-from cytodist.specs.labels import label
 from cytodist.specs.measures import MeasureSpec
 from cytodist.specs.recipe import Recipe
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 from cytodist.text.names import distinct_names
 
 
@@ -36,6 +37,16 @@ class Diversity(TypedDict):
     """One for each sample."""
 
 
+@cache
+def _measure_reader() -> TypeAdapter[MeasureSpec]:
+    return TypeAdapter(MeasureSpec)
+
+
+def measure_of(row: Diversity) -> MeasureSpec:
+    """Return a row's `measure` as a model."""
+    return _measure_reader().validate_python(row["measure"])
+
+
 class RobustParts(TypedDict):
     """How robust correlation split the samples' vectors into a low-rank and a sparse part."""
 
@@ -48,7 +59,7 @@ class RobustParts(TypedDict):
 
 def _diversity_table(names: list[str], diversity: list[Diversity]) -> LabelledTable:
     values = np.array([row["values"] for row in diversity], np.float64).T
-    return LabelledTable(distinct_names(names), [label(row["measure"]) for row in diversity], values)
+    return LabelledTable(distinct_names(names), [measure_of(row).label for row in diversity], values)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -97,8 +108,11 @@ class DistancesResult(EventsResult):
     @property
     def recipe(self) -> Recipe:
         """How the samples were prepared, summarised and compared, whether by the request or by a reference."""
-        source = self.frozen or self.spec
-        return Recipe.model_validate({name: source[name] for name in Recipe.model_fields})
+        if frozen := self.frozen_recipe:
+            return frozen
+        request = self.request
+        assert request.metric
+        return Recipe(prepare=request.prepare, summary=request.summary, metric=request.metric)
 
     def table(self, part: str | None = None) -> LabelledTable:
         if part in (None, "matrix"):
@@ -119,6 +133,11 @@ class DiversityResult(EventsResult):
     markers: list[str | None]
     diversity: list[Diversity]
     stats: SampleStats
+
+    @property
+    def request(self) -> DiversitySpec:
+        """`spec` as a model."""
+        return DiversitySpec.model_validate(self.spec)
 
     def table(self, part: str | None = None) -> LabelledTable:
         return _diversity_table(self.names, self.diversity) if part in (None, "diversity") else super().table(part)

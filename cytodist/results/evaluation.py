@@ -11,7 +11,7 @@ from cytodist.specs.jobs import EvaluationSpec
 from cytodist.specs.measures import MeasureSpec
 from cytodist.specs.metrics import MetricSpec
 from cytodist.specs.summaries import SummarySpec
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 
 ScoreName = Literal[
     "neighbor_correlation", "neighbor_accuracy", "assay_variation_score", "outcome_correlation", "mean_correlation"
@@ -71,3 +71,8 @@ class EvaluationResult(EventsResult):
     markers: list[str | None]
     similarity: Ranking
     diversity: Ranking
+
+    @property
+    def request(self) -> EvaluationSpec:
+        """`spec` as a model."""
+        return EvaluationSpec.model_validate(self.spec)

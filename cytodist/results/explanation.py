@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from cytodist.results.base import EventsResult, Number, described_as
 from cytodist.specs.jobs import ExplanationSpec
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 
 Direction = Literal["up", "down", "both", "none"]
 
@@ -45,3 +45,8 @@ class ExplanationResult(EventsResult):
     moves: list[Move]
     distance_over_noise: Number = None
     noise_floors: list[Number] | None = None
+
+    @property
+    def request(self) -> ExplanationSpec:
+        """`spec` as a model."""
+        return ExplanationSpec.model_validate(self.spec)

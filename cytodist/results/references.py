@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from cytodist.results.base import EventsResult, Number, described_as
 from cytodist.results.distances import PairStats
 from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, ReferenceSpec
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -25,6 +25,11 @@ class ReferenceResult(EventsResult):
     """Each member's distance to the nearest other member, of another subject."""
     noise_floor: list[Number] | None = None
 
+    @property
+    def request(self) -> ReferenceSpec:
+        """`spec` as a model."""
+        return ReferenceSpec.model_validate(self.spec)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AdditionResult(EventsResult):
@@ -35,6 +40,11 @@ class AdditionResult(EventsResult):
     markers: list[str | None]
     reference: str
     noise_floor: list[Number] | None = None
+
+    @property
+    def request(self) -> AdditionSpec:
+        """`spec` as a model."""
+        return AdditionSpec.model_validate(self.spec)
 
 
 class Neighbor(TypedDict):
@@ -93,3 +103,8 @@ class NeighborsResult(EventsResult):
     drift_limit: Number = None
     """A sample is also unlike any if some channel's z is further from 0 than this."""
     noise_floor: list[Number] | None = None
+
+    @property
+    def request(self) -> NeighborsSpec:
+        """`spec` as a model."""
+        return NeighborsSpec.model_validate(self.spec)

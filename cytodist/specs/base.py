@@ -1,20 +1,35 @@
 """What every spec has in common."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Annotated, Literal, TypeVar
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from cytodist.errors import InputError
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1, max_length=512)]
 Order = Annotated[float, Field(ge=1)] | Literal["inf"]
 """The order of a Minkowski distance."""
-Form = Literal["vector", "shared_bins", "own_bins", "events", "density", "cdf", "marginals"]
-"""The shape of a summary, which decides the metrics and diversity measures that apply to it."""
+
+
+class Form(Enum):
+    """The shape of a summary, which decides the metrics and diversity measures that apply to it."""
+
+    VECTOR = auto()
+    """A fixed list of numbers, such as the channels' means."""
+    SHARED_BINS = auto()
+    """Shares of events in bins that all samples have in common."""
+    OWN_BINS = auto()
+    """Shares of events in bins that were fitted on the one sample."""
+    EVENTS = auto()
+    DENSITY = auto()
+    CDF = auto()
+    MARGINALS = auto()
 
 
 class Spec(BaseModel):
@@ -24,6 +39,41 @@ class Spec(BaseModel):
 
     def as_json(self) -> JsonObject:
         return self.model_dump(mode="json")
+
+
+class Method(Spec):
+    """A summary, a metric or a diversity measure. A request chooses one by its `type`."""
+
+    if TYPE_CHECKING:  # Each subclass has a field of this name, with one possible value.
+
+        @property
+        def type(self) -> str: ...
+
+    def main_settings(self) -> list[str]:
+        """Return the settings that tell this method from others of its type, each as `name=value`."""
+        return []
+
+    @property
+    def label(self) -> str:
+        """A short name for tables, such as `mean_distance(p=2)`."""
+        settings = self.main_settings()
+        return f"{self.type}({', '.join(settings)})" if settings else self.type
+
+
+class DescribedMethod(Method):
+    @property
+    @abstractmethod
+    def phrase(self) -> str:
+        """What a report's paragraph of methods calls it."""
+
+
+def setting(name: str, value: float | str) -> str:
+    return f"{name}={str(value).removesuffix('.0')}"
+
+
+def short_number(value: float | str) -> str:
+    """Write a number with up to six digits. A word such as "inf" stays as it is."""
+    return value if isinstance(value, str) else f"{value:g}"
 
 
 S = TypeVar("S", bound=BaseModel)
@@ -54,8 +104,3 @@ def parse(model: type[S], fields: object) -> S:
         return model.model_validate(fields)
     except ValidationError as error:
         raise InputError(explain(error.errors())) from None
-
-
-def given(**fields: object) -> dict[str, object]:
-    """Return the fields of a request that are not None, so that the others take their defaults."""
-    return {name: value for name, value in fields.items() if value is not None}

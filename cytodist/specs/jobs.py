@@ -9,7 +9,7 @@ from cytodist.specs.measures import MeasureSpec
 from cytodist.specs.metrics import MetricSpec
 from cytodist.specs.prepare import Prepare
 from cytodist.specs.summaries import SummarySpec, SumOfSquares
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 
 JobKind = Literal[
     "distances", "diversity", "reference", "addition", "neighbors", "explanation", "evaluation", "analysis"

@@ -4,10 +4,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from cytodist.specs.base import Form, Order, Spec
+from cytodist.specs.base import Form, Method, Order, setting
 
 
-class BaseMeasure(Spec):
+class BaseMeasure(Method):
     FORMS: ClassVar[tuple[Form, ...]]
     """The summaries that the measure applies to."""
 
@@ -15,7 +15,7 @@ class BaseMeasure(Spec):
 class Nominal(BaseMeasure):
     """A measure that counts kinds of cell, however alike or different they are."""
 
-    FORMS = ("shared_bins", "own_bins", "density")
+    FORMS = (Form.SHARED_BINS, Form.OWN_BINS, Form.DENSITY)
 
 
 class Shannon(Nominal):
@@ -36,21 +36,30 @@ class Hill(Nominal):
     type: Literal["hill"] = "hill"
     q: float = Field(1, ge=0, le=1000)
 
+    def main_settings(self) -> list[str]:
+        return [setting("q", self.q)]
+
 
 class Interval(BaseMeasure):
     """A measure of the distances between a sample's events, over all ordered pairs."""
 
-    FORMS = ("shared_bins", "own_bins", "events")
+    FORMS = (Form.SHARED_BINS, Form.OWN_BINS, Form.EVENTS)
 
 
 class MeanDistance(Interval):
     type: Literal["mean_distance"] = "mean_distance"
     p: Order = 2
 
+    def main_settings(self) -> list[str]:
+        return [setting("p", self.p)]
+
 
 class MedianDistance(Interval):
     type: Literal["median_distance"] = "median_distance"
     p: Order = 2
+
+    def main_settings(self) -> list[str]:
+        return [setting("p", self.p)]
 
 
 class MeanSquaredDistance(Interval):

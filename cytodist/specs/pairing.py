@@ -3,6 +3,7 @@
 from typing import get_args
 
 from cytodist.errors import MeasureError
+from cytodist.specs.base import Form
 from cytodist.specs.measures import BaseMeasure, MeanDistance, MeasureSpec, Nominal, Shannon, Simpson
 from cytodist.specs.metrics import BaseMetric, Emd, Lp, MetricSpec
 from cytodist.specs.summaries import FirstMoment, ProbabilityBins, SummarySpec
@@ -24,13 +25,13 @@ def check_pairing(summary: SummarySpec, chosen: MetricSpec | MeasureSpec) -> Non
     if not _applies(summary, type(chosen)):
         what, union = ("metric", MetricSpec) if isinstance(chosen, BaseMetric) else ("diversity measure", MeasureSpec)
         fitting = [model().type for model in get_args(get_args(union)[0]) if _applies(summary, model)]
-        scope = " with scope per_sample" if summary.form == "own_bins" else ""
+        scope = " with scope per_sample" if summary.form is Form.OWN_BINS else ""
         why = " Those bins hold equal shares, so its value is constant." if _is_constant(summary, type(chosen)) else ""
         others = f"Those that do: {', '.join(fitting)}." if fitting else "None does: use a binning, or events."
         raise MeasureError(
             f"The {what} {chosen.type} does not go with the summary {summary.type}{scope}.{why} {others}"
         )
-    if summary.form in ("density", "cdf") and isinstance(chosen, Lp) and chosen.p == "inf":
+    if summary.form in (Form.DENSITY, Form.CDF) and isinstance(chosen, Lp) and chosen.p == "inf":
         raise MeasureError(f"The summary {summary.type} needs a finite p.")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from cytodist.limits import MAX_GATE_DEPTH
-from cytodist.specs.base import Name, Spec
+from cytodist.specs.base import Name, Spec, short_number
 
 Auto = Literal["auto"]
 Positive = Annotated[float, Field(ge=1e-100, le=1e100)]
@@ -19,6 +19,10 @@ class Arcsinh(Spec):
 
     type: Literal["arcsinh"] = "arcsinh"
     cofactor: Positive | Auto = "auto"
+
+    @property
+    def phrase(self) -> str:
+        return f"arcsinh(x / {short_number(self.cofactor)})"
 
 
 class Logicle(Spec):
@@ -36,12 +40,20 @@ class Logicle(Spec):
             raise ValueError("A logicle scale needs 2w + a <= m")
         return self
 
+    @property
+    def phrase(self) -> str:
+        return f"the logicle function (T {short_number(self.t)}, W {short_number(self.w)}, M {self.m:g}, A {self.a:g})"
+
 
 class Log(Spec):
     """log10(x), with values below `floor` raised to it."""
 
     type: Literal["log"] = "log"
     floor: Positive = 1
+
+    @property
+    def phrase(self) -> str:
+        return f"log10 (floor {self.floor:g})"
 
 
 Function = Annotated[Arcsinh | Logicle | Log, Field(discriminator="type")]

@@ -23,11 +23,3 @@ class FrozenRecipe(Recipe):
     markers: list[str | None]
     is_linear: bool = Field(description="Whether the transform was chosen for linear intensities")
     is_mass: bool = Field(description="Whether the samples were from a mass cytometer")
-
-
-class RecipeParts(Spec, extra="ignore"):
-    """Those parts of a recipe that any resolved spec has. Diversity has no metric, and an evaluation has no summary."""
-
-    prepare: Prepare
-    summary: SummarySpec | None = None
-    metric: MetricSpec | None = None

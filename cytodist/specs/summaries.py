@@ -5,13 +5,13 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from cytodist.limits import MAX_BINS, MAX_KERNEL_EVENTS
-from cytodist.specs.base import Form, Name, Seed, Spec
+from cytodist.specs.base import DescribedMethod, Form, Name, Seed, setting
 from cytodist.specs.prepare import Positive
 
 Bins = Annotated[int, Field(ge=1, le=MAX_BINS)]
 
 
-class BaseSummary(Spec):
+class BaseSummary(DescribedMethod):
     FORM: ClassVar[Form]
     NEEDS_FITTING: ClassVar[bool] = False
 
@@ -21,12 +21,12 @@ class BaseSummary(Spec):
 
     @property
     def is_binned(self) -> bool:
-        return self.form in ("shared_bins", "own_bins")
+        return self.form in (Form.SHARED_BINS, Form.OWN_BINS)
 
     @property
     def is_fitted(self) -> bool:
         """Whether a model, such as a set of bins, is first fitted on the whole cohort."""
-        return self.NEEDS_FITTING and self.form != "own_bins"
+        return self.NEEDS_FITTING and self.form is not Form.OWN_BINS
 
     @property
     def has_own_centres(self) -> bool:
@@ -41,32 +41,44 @@ class BaseSummary(Spec):
 class FirstMoment(BaseSummary):
     """Each channel's mean. `join` names a metadata key whose equal values mark tubes of one specimen."""
 
-    FORM = "vector"
+    FORM = Form.VECTOR
     type: Literal["first_moment"] = "first_moment"
     join: Name | None = None
 
     def size(self, events: int, channels: int) -> int:
         return channels
 
+    @property
+    def phrase(self) -> str:
+        return "the mean of each channel"
+
 
 class SecondMoment(BaseSummary):
     """The mean of x x', as a whole matrix."""
 
-    FORM = "vector"
+    FORM = Form.VECTOR
     type: Literal["second_moment"] = "second_moment"
 
     def size(self, events: int, channels: int) -> int:
         return channels**2
 
+    @property
+    def phrase(self) -> str:
+        return "its matrix of second moments"
+
 
 class Boolean(BaseSummary):
     """The share of events with each pattern of 0s and 1s."""
 
-    FORM = "shared_bins"
+    FORM = Form.SHARED_BINS
     type: Literal["boolean"] = "boolean"
 
     def size(self, events: int, channels: int) -> int:
         return min(events, 1 << channels)
+
+    @property
+    def phrase(self) -> str:
+        return "the share of events with each Boolean pattern"
 
 
 class Binning(BaseSummary):
@@ -82,11 +94,16 @@ class Binning(BaseSummary):
 
     @property
     def form(self) -> Form:
-        return "shared_bins" if self.scope == "shared" else "own_bins"
+        return Form.SHARED_BINS if self.scope == "shared" else Form.OWN_BINS
 
     @property
     def has_own_centres(self) -> bool:
         return self.scope == "shared" and self.center == "sample"
+
+    def main_settings(self) -> list[str]:
+        if self.scope == "per_sample":
+            return [self.scope]
+        return [] if self.center == "mean" else [setting("center", self.center)]
 
 
 class EqualBins(Binning):
@@ -98,6 +115,13 @@ class EqualBins(Binning):
     def size(self, events: int, channels: int) -> int:
         return int(min(events, self.divisions**channels))
 
+    def main_settings(self) -> list[str]:
+        return [setting("divisions", self.divisions), *super().main_settings()]
+
+    @property
+    def phrase(self) -> str:
+        return f"the share of events in equal-sized bins ({self.divisions} divisions a channel)"
+
 
 class CountedBins(Binning):
     bins: Bins = 256
@@ -105,11 +129,18 @@ class CountedBins(Binning):
     def size(self, events: int, channels: int) -> int:
         return min(events, self.bins)
 
+    def main_settings(self) -> list[str]:
+        return [setting("bins", self.bins), *super().main_settings()]
+
 
 class SumOfSquares(CountedBins):
     """Split the bin and channel with the largest sum of squares at its mean, again and again."""
 
     type: Literal["sum_of_squares"] = "sum_of_squares"
+
+    @property
+    def phrase(self) -> str:
+        return f"the share of events in up to {self.bins} sum-of-squares bins"
 
 
 class ProbabilityBins(CountedBins):
@@ -117,11 +148,19 @@ class ProbabilityBins(CountedBins):
 
     type: Literal["probability_bins"] = "probability_bins"
 
+    @property
+    def phrase(self) -> str:
+        return f"the share of events in up to {self.bins} probability bins"
+
 
 class KMeans(CountedBins):
     """Lloyd's k-means, started from the sum-of-squares bins."""
 
     type: Literal["kmeans"] = "kmeans"
+
+    @property
+    def phrase(self) -> str:
+        return f"the share of events in up to {self.bins} k-means bins"
 
 
 class Supervised(Binning):
@@ -140,6 +179,10 @@ class Tree(Supervised):
 
     type: Literal["tree"] = "tree"
 
+    @property
+    def phrase(self) -> str:
+        return "the share of events in the leaves of a regression tree"
+
 
 class BumpedTree(Supervised):
     """The best of many trees, each fitted on a bootstrap draw with random channel costs."""
@@ -148,6 +191,13 @@ class BumpedTree(Supervised):
     trees: int = Field(20, ge=1, le=1000)
     count: int = Field(20_000, ge=10, le=1_000_000, description="The most events that one tree is fitted on")
     select: Literal["error", "neighbors"] = "error"
+
+    def main_settings(self) -> list[str]:
+        return [setting("count", self.count), *super().main_settings()]
+
+    @property
+    def phrase(self) -> str:
+        return f"the share of events in the leaves of the best of {self.trees} bumped regression trees"
 
 
 class Drawn(BaseSummary):
@@ -160,35 +210,50 @@ class Drawn(BaseSummary):
     def size(self, events: int, channels: int) -> int:
         return min(events, self.count)
 
+    def main_settings(self) -> list[str]:
+        return [setting("count", self.count)]
+
 
 class Density(Drawn):
     """A Gaussian kernel density, with one bandwidth for each channel."""
 
-    FORM = "density"
+    FORM = Form.DENSITY
     type: Literal["density"] = "density"
     bandwidth: Literal["auto"] | Positive | list[Positive] = "auto"
     draws: int = Field(1024, ge=16, le=100_000, description="Points sampled from each density for an integral")
+
+    @property
+    def phrase(self) -> str:
+        return f"a Gaussian kernel density of up to {self.count} events"
 
 
 class Cdf(Drawn):
     """The joint distribution function, over the cohort's bounding box."""
 
-    FORM = "cdf"
+    FORM = Form.CDF
     type: Literal["cdf"] = "cdf"
     nodes: int = Field(4096, ge=16, le=2**17, description="Quasi-Monte Carlo nodes, rounded up to a power of two")
+
+    @property
+    def phrase(self) -> str:
+        return f"the joint distribution function of up to {self.count} events"
 
 
 class Marginals(BaseSummary):
     """Each channel's own distribution."""
 
-    FORM = "marginals"
+    FORM = Form.MARGINALS
     type: Literal["marginals"] = "marginals"
+
+    @property
+    def phrase(self) -> str:
+        return "the distribution of each channel alone"
 
 
 class PureEvents(BaseSummary):
     """The events themselves."""
 
-    FORM = "events"
+    FORM = Form.EVENTS
     type: Literal["events"] = "events"
     count: Annotated[int, Field(ge=1, le=10**9)] | Literal["all"] = 1024
     pick: Literal["random", "first"] = "random"
@@ -196,6 +261,13 @@ class PureEvents(BaseSummary):
 
     def size(self, events: int, channels: int) -> int:
         return events if self.count == "all" else min(events, self.count)
+
+    def main_settings(self) -> list[str]:
+        return [setting("count", self.count)]
+
+    @property
+    def phrase(self) -> str:
+        return f"its events (count: {self.count}; pick: {self.pick})"
 
 
 BinningSpec = EqualBins | SumOfSquares | ProbabilityBins | KMeans | Tree | BumpedTree

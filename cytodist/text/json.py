@@ -1,16 +1,9 @@
-"""Reading and writing JSON."""
+"""Write values as JSON, and hash them."""
 
-import codecs
 import hashlib
 
 import orjson
-from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
-
-from cytodist.errors import InputError
-from cytodist.limits import MAX_JSON_DEPTH
-
-JsonObject = dict[str, JsonValue]
 
 
 def _plain(value: object) -> object:
@@ -28,25 +21,6 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(orjson.dumps(parts, default=to_jsonable_python, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
-def _nesting_depth(outermost: JsonObject) -> int:
-    containers: list[JsonObject | list[JsonValue]] = [outermost]
-    depth = 0
-    while containers := [
-        child
-        for parent in containers
-        for child in (parent.values() if isinstance(parent, dict) else parent)
-        if isinstance(child, dict | list)
-    ]:
-        depth += 1
-    return depth
-
-
-def json_object(text: bytes | str, what: str) -> JsonObject:
-    """Parse a JSON object strictly: no NaN, no broken Unicode and no endless nesting. `what` names it in a refusal."""
-    try:
-        parsed = orjson.loads(text.removeprefix(codecs.BOM_UTF8) if isinstance(text, bytes) else text)
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"{what} is not JSON: {error}.") from None
-    if not isinstance(parsed, dict) or _nesting_depth(parsed) > MAX_JSON_DEPTH:
-        raise InputError(f"{what} must be a JSON object, nested at most {MAX_JSON_DEPTH} deep.")
-    return parsed
+def given(**fields: object) -> dict[str, object]:
+    """Return the fields of a request that are not None, so that the others take their defaults."""
+    return {name: value for name, value in fields.items() if value is not None}

@@ -16,7 +16,7 @@ from starlette.responses import Response
 from cytodist.errors import InputError, TooLargeError
 from cytodist.io.text import decode
 from cytodist.limits import MAX_JSON_BYTES, Limits
-from cytodist.text.json import JsonObject, json_object
+from cytodist.text.json_objects import JsonObject, json_object
 from cytodist_worker.store.files import new_id, now
 from cytodist_worker.store.intake import Upload
 

@@ -15,7 +15,8 @@ from typer import Argument, Option
 
 from cytodist import __version__
 from cytodist.errors import CytodistError, InputError
-from cytodist.specs.base import explain, given
+from cytodist.specs.base import explain
+from cytodist.text.json import given
 from cytodist_worker.settings import Settings
 
 if TYPE_CHECKING:

@@ -13,11 +13,12 @@ from cytodist.io.sheet_matching import KnownSample, NameIndex, match_rows
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.results import DistancesResult, DiversityResult
 from cytodist.specs.arguments import Progress as ProgressCallback
-from cytodist.specs.base import given, parse
+from cytodist.specs.base import Form, parse
 from cytodist.specs.jobs import DistancesSpec, DiversitySpec
 from cytodist.specs.pairing import default_measures
 from cytodist.specs.prepare import PanelTable
-from cytodist.text.json import json_object
+from cytodist.text.json import given
+from cytodist.text.json_objects import json_object
 from cytodist.text.messages import listed
 from cytodist_service.engines import Engine, LoadedSample
 
@@ -90,7 +91,7 @@ def _diversity(distances: DistancesResult, engine: Engine, progress: ProgressCal
         console.print("There is no diversity.csv, because the cells of joined tubes are not measured together.")
         return None
     recipe, request = distances.recipe, distances.request
-    keeps_summary = default_measures(recipe.summary) and recipe.summary.form != "events"
+    keeps_summary = default_measures(recipe.summary) and recipe.summary.form is not Form.EVENTS
     summary = recipe.summary if keeps_summary else None
     fields = given(samples=request.samples, prepare=recipe.prepare, summary=summary, depth=request.depth)
     try:

@@ -48,6 +48,10 @@ class LowerHalfStep(SurveyingStep[float], frozen=True):
     def refit(self, findings, samples):
         return LowerHalfStep(median=np.median(findings))
 
+    @classmethod
+    def phrase(cls, spec):
+        return "cut to their lower half" if spec.lower_half else None
+
     def key(self, index):
         return str(self.median)
 

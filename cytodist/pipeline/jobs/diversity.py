@@ -10,6 +10,7 @@ from cytodist.pipeline.stages.measuring import Measuring
 from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.pipeline.stages.summarising import Summarising
 from cytodist.results.distances import DiversityResult, SampleStats
+from cytodist.specs.base import Form
 from cytodist.specs.jobs import DiversitySpec
 from cytodist.specs.pairing import chosen_measures
 
@@ -18,7 +19,7 @@ def resolve(spec: DiversitySpec, catalog: Catalog) -> DiversityJob:
     measures = chosen_measures(spec.summary, spec.measures)
     cohort = resolve_cohort(spec.prepare, describe(spec.samples, catalog), catalog)
     check_summary(spec.summary, cohort)
-    is_on_all_pairs_of_events = spec.summary.form == "events" and any(map(visits_all_pairs, measures))
+    is_on_all_pairs_of_events = spec.summary.form is Form.EVENTS and any(map(visits_all_pairs, measures))
     if is_on_all_pairs_of_events and has_known_event_counts(cohort.preparation) and not spec.depth:
         max_events = max(sample.events for sample in cohort.samples)
         check_point_count(spec.summary.size(max_events, len(cohort.preparation.channels)))

@@ -24,7 +24,6 @@ from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.pipeline.stages.summarising import Summarising
 from cytodist.results.evaluation import EvaluationResult
 from cytodist.specs.jobs import Candidate, EvaluationSpec
-from cytodist.specs.labels import label
 from cytodist.specs.pairing import check_pairing, chosen_metric
 from cytodist.specs.summaries import Supervised
 from cytodist.text.json import digest
@@ -36,7 +35,7 @@ def _with_defaults(candidate: Candidate, has_thresholds: bool) -> Candidate:
     if candidate.measure:
         check_pairing(candidate.summary, candidate.measure)
     metric_or_measure = candidate.measure or chosen_metric(candidate.summary, candidate.metric)
-    parts = [label(candidate.summary), label(metric_or_measure)]
+    parts = [candidate.summary.label, metric_or_measure.label]
     if has_thresholds:
         parts.append("raw" if candidate.data == "raw" else "boolean")
     chosen = {
@@ -61,10 +60,9 @@ def resolve(spec: EvaluationSpec, catalog: Catalog) -> EvaluationJob:
     for candidate in candidates:
         own_cohort = raw_cohort if raw_cohort and candidate.data == "raw" else cohort
         check_pairwise(candidate.summary, None, "an evaluation")
-        if candidate.metric:
-            check_enough_samples(candidate.metric, len(samples))
         check_summary(candidate.summary, own_cohort)
         if candidate.metric:
+            check_enough_samples(candidate.metric, len(samples))
             check_emd_size(candidate.summary, candidate.metric, own_cohort)
     if spec.outcome:
         outcomes_of(cohort.samples, spec.outcome)

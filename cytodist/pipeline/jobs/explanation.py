@@ -17,6 +17,7 @@ from cytodist.pipeline.schedule import Phases, Schedule, Stage, batches, side_by
 from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.pipeline.stages.summarising import Summarising
 from cytodist.results.explanation import ExplanationResult
+from cytodist.specs.base import Form
 from cytodist.specs.jobs import ExplanationSpec
 from cytodist.specs.metrics import Emd
 from cytodist.specs.summaries import SumOfSquares, Supervised
@@ -50,7 +51,7 @@ def resolve(spec: ExplanationSpec, catalog: Catalog) -> ExplanationJob:
     else:
         job = ExplanationJob(spec=spec, cohort=comparison_cohort(spec, spec.samples, catalog))
     summary, metric = summary_and_metric(spec, job.cohort)
-    if not isinstance(metric, Emd) or summary.form == "marginals":
+    if not isinstance(metric, Emd) or summary.form is Form.MARGINALS:
         raise MeasureError("An explanation reads a transport plan, so it needs emd on a binning, events or a density.")
     return job
 

@@ -17,6 +17,7 @@ from cytodist.pipeline.estimates import COHORT_METRIC_SECONDS
 from cytodist.pipeline.schedule import Stage, task_seconds
 from cytodist.pipeline.stages.summarising import Summarising
 from cytodist.results.distances import PairStats
+from cytodist.specs.base import Form
 from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.summaries.summarised_sample import SummarisedSample
 from cytodist.summaries.types import Model
@@ -91,10 +92,11 @@ class Comparing:
             return len(self._rows)
         pair_seconds = costs.pair_seconds(self._metric)
         side = math.sqrt(task_seconds(self.pair_count * pair_seconds) / pair_seconds)
-        if form in ("density", "cdf"):  # Each tile has a set-up cost for each of its samples, so avoid tiny tiles.
+        # Each tile has a set-up cost for each of its samples, so avoid tiny tiles.
+        if form in (Form.DENSITY, Form.CDF):
             side = max(side, 8)
         # A tile's vectors have a column for every bin that any of its samples fills.
-        if form == "shared_bins" and costs.size > 8192:
+        if form is Form.SHARED_BINS and costs.size > 8192:
             side = min(side, math.sqrt(MAX_TILE_BYTES / 32 / costs.size))
         return max(1, int(min(side, MAX_TILE_BYTES / 2 / costs.summary_bytes, 512)))
 
@@ -120,7 +122,7 @@ class Comparing:
     @cached_property
     def _caches_pairs(self) -> bool:
         """Only an EMD is worth a look-up, and only if its bins do not change with the cohort."""
-        is_costly = isinstance(self._metric, Emd) and self.summarising.spec.form != "marginals"
+        is_costly = isinstance(self._metric, Emd) and self.summarising.spec.form is not Form.MARGINALS
         is_reusable = not self.summarising.fitting.is_needed and self.pair_count <= MAX_CACHED_PAIRS
         return is_costly and is_reusable and self._inputs.cache.is_on
 

@@ -20,7 +20,6 @@ from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.prepare.preparation import PreparedSample
 from cytodist.prepare.step import PreparationReport
 from cytodist.results.base import CommonFields, Number
-from cytodist.specs.base import given
 from cytodist.specs.jobs import JobSpec
 from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.specs.recipe import FrozenRecipe
@@ -29,7 +28,8 @@ from cytodist.summaries.binning import uncut_channels
 from cytodist.summaries.levels import ChannelLevels, channel_levels
 from cytodist.summaries.summarised_sample import SummarisedSample
 from cytodist.summaries.types import BinModel, Model
-from cytodist.text.json import JsonObject, digest
+from cytodist.text.json import digest, given
+from cytodist.text.json_objects import JsonObject
 from cytodist.text.messages import Notice, warn_about
 from cytodist.text.names import short_name
 

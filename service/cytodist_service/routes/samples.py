@@ -14,7 +14,7 @@ from cytodist.metadata import as_text
 from cytodist.pipeline.threads import cores
 from cytodist.sample import Metadata
 from cytodist.specs.base import Name, Spec
-from cytodist.text.json import json_object
+from cytodist.text.json_objects import json_object
 from cytodist_service.bodies import file_body, uploads
 from cytodist_service.dependencies import IdempotencyKey, OwnProject, Paging, TheParsers, router
 from cytodist_service.views import Sample

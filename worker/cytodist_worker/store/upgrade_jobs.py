@@ -19,7 +19,7 @@ from cytodist.prepare.transforms import TransformStep
 from cytodist.sample import Kind, SampleInfo
 from cytodist.specs.prepare import Prepare, Transform
 from cytodist.specs.recipe import FrozenRecipe
-from cytodist.text.json import JsonObject
+from cytodist.text.json_objects import JsonObject
 from cytodist.text.messages import Notice
 from cytodist_worker.store.directory import DataDirectory
 from cytodist_worker.store.inputs import RESOLVED_FILE, RESOLVED_JOB
@@ -74,9 +74,7 @@ def _steps(old: _OldRecipe, samples: list[SampleInfo]) -> Iterator[AnyStep]:
             groups=groups_of(spec.thresholds, samples),
             levels=[old.steps[index].thresholds or [] for index in indexes],
         )
-    yield TransformStep(
-        transforms=first.transforms, is_for_linear_values=old.is_linear, is_applied=spec.thresholds is None
-    )
+    yield TransformStep(transforms=first.transforms, is_applied=spec.thresholds is None)
     if spec.standardize:
         means, spreads = first.standardizing or ([], [])
         yield StandardizationStep(means=means, spreads=spreads)
