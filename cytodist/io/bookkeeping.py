@@ -1,4 +1,4 @@
-"""Recognise counters, flags, cluster numbers and copies by their values, where their names do not give them away."""
+"""Recognise row counters, flags, cluster numbers and copied columns by their values, whatever they are named."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ MIN_COUNTED = 20
 MIN_DISTINCT = 32
 """With fewer distinct values, two columns may rise together by chance."""
 MAX_SORTED_ROWS = 500_000
-"""A copy that has passed the check of all rows is confirmed on this many, which bounds the memory."""
+"""A suspected copy is confirmed by sorting at most this many rows, which limits the memory that the sort takes."""
 
 
 def _is_named_as_measurement(channel: Channel) -> bool:
@@ -33,15 +33,16 @@ def _counts_rows(channel: Channel, events: int) -> bool:
 
 
 def _usual_range(profile: Profile) -> tuple[float, float]:
-    """Return bounds that only wild values pass. They have some room, since a profile's quantiles are rounded."""
+    """Return a channel's range without its outliers, widened a little because a profile's quantiles are rounded."""
     return profile.low - abs(profile.low) / 4, profile.high + abs(profile.high) / 4
 
 
 @kernel
 def _are_concordant(values: Array, columns: Ints, ranges: Floats, a: int, b: int) -> bool:
-    """Tell whether two of the columns never move in opposite ways from one event to the next, wild events apart.
+    """Tell whether columns `a` and `b` never move in opposite directions from one event to the next.
 
-    Every copy passes this, whatever the order of the rows, and nearly every other pair fails it within a few rows.
+    Events outside `ranges` are outliers and are skipped. A column and its copy always pass this test, whatever the
+    order of the rows. Nearly every other pair fails it within a few rows.
     """
     last_x = last_y = np.nan
     for k in range(len(values)):
@@ -72,7 +73,10 @@ def _is_copy(pair: Array, ranges: Floats) -> bool:
 
 
 def _copies(channels: Sequence[Channel], candidates: list[int], values: Array) -> list[int]:
-    """Return the columns that rise and fall with another. Of such a pair, the one that goes higher is the original."""
+    """Return the columns that are copies of another column, which means that they rise and fall with it.
+
+    In each such pair, the column with the higher values is taken to be the original.
+    """
     columns = [k for k in candidates if channels[k].profile.low < channels[k].profile.high]
     columns.sort(key=lambda k: -channels[k].profile.high)
     ranges = np.array([_usual_range(channels[k].profile) for k in columns], np.float64).reshape(-1, 2)
@@ -94,10 +98,10 @@ def _holds_whole_numbers(channel: Channel) -> bool:
 
 
 def bookkeeping_kinds(channels: Sequence[Channel], values: Array) -> dict[int, Kind]:
-    """Find the channels that were taken for markers but whose values show otherwise. Return their kinds by index.
+    """Find the channels that were classed as markers but hold bookkeeping values. Return their kinds by index.
 
-    If the measurements have fractions, a column of whole numbers among them is taken to be a program's output,
-    unless it is named like a measurement.
+    If the measurements have fractions, a column of whole numbers among them is taken to be the output of an analysis
+    program, unless the column is named like a measurement.
     """
     events, markers = len(values), [k for k, channel in enumerate(channels) if channel.kind == "marker"]
     if events < MIN_EVENTS or len(markers) < 2 or all(channel.name.isdecimal() for channel in channels):

@@ -38,7 +38,7 @@ def _parsed(text: str, formats: tuple[str, ...]) -> datetime | None:
 
 
 def _written_date(text: str, order: Order) -> datetime | None:
-    """Read a date with a day, a month and a year. With points, as in 01.02.2024, the day always comes first."""
+    """Read a date with a day, a month and a year. In a date with dots, such as 01.02.2024, the day comes first."""
     parts = _DATE.match(text)
     if parts is None:
         return None
@@ -50,14 +50,14 @@ def _written_date(text: str, order: Order) -> datetime | None:
 
 
 def _numeric_date(text: str) -> datetime | None:
-    """Read a date that is one number: 45352 as Excel counts days, or 20240301."""
+    """Read a date that is written as one number: Excel's count of days, such as 45352, or the form 20240301."""
     if _SERIAL.fullmatch(text):
         return EXCEL_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
     return _parsed(text, ("%Y%m%d",)) if _COMPACT.fullmatch(text) else None
 
 
 def _readings(texts: list[str], order: Order) -> dict[str, datetime]:
-    """Map each text that can be read as a date, with its day and month in this order, to that date."""
+    """Map each text that is a valid date to that date. `order` says whether the day or the month comes first."""
     return {text: moment for text in texts if (moment := _written_date(text, order) or _numeric_date(text))}
 
 

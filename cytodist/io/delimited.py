@@ -19,7 +19,7 @@ BLOCK_BYTES = 2**20
 UNCUT_MULTIPLE = 6
 """The memory that decoding a file in one piece takes, as a multiple of its size."""
 BINARY_CHECK_CHARACTERS = 2**16
-"""A block with a null among this many first characters is not text."""
+"""How many characters at the start of a block are searched for a NUL, which shows that the file is not text."""
 
 
 def _blocks(file: BinaryIO, limits: Limits) -> Iterator[bytes]:
@@ -38,7 +38,8 @@ def _blocks(file: BinaryIO, limits: Limits) -> Iterator[bytes]:
 def _as_utf8(block: bytes) -> bytes:
     """Convert a block to UTF-8 with line feeds."""
     text = decode(block)
-    if b"\0" not in block and not block.endswith(text.encode()):  # It may be joined from files of several encodings.
+    if b"\0" not in block and not block.endswith(text.encode()):
+        # The block is not UTF-8. It may have been joined from files in different encodings, so decode each line alone.
         text = "".join(map(decode, block.splitlines(keepends=True)))
     if "\0" in text[:BINARY_CHECK_CHARACTERS]:
         raise ReadError(
@@ -119,7 +120,7 @@ def _split(lines: Iterator[bytes], delimiter: str, width: int, first_line: int) 
 
 
 def _named_cells(batch: Batch, names: list[str]) -> Batch:
-    """Drop the columns past the header's last name, which must be empty."""
+    """Drop the columns that come after the last name in the header. Refuse the table if they are not empty."""
     for extra in batch.cells[:, len(names) :]:
         for line in batch.lines.filter(is_filled(extra)).head(1):
             raise ReadError(f"Line {line} has more cells than the header has names ({len(names)}).")

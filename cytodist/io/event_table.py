@@ -22,10 +22,13 @@ SAMPLE_COLUMNS = ("sample id", "sampleid", "sample", "id")
 SOURCE_COLUMN = re.compile(
     r"(omiq|orig|original|source|fcs)*(file|sample)(name|path|id|identifier|index|idx|no|nr|num|number)?|origident"
 )
-"""What programs call the column that they add when they concatenate files, in lower case and without punctuation."""
+"""Matches the heading of the column that programs add to name each event's source when they concatenate files.
+
+The heading must first be put in lower case and stripped of punctuation.
+"""
 WEIGHT_COLUMNS = ("wt", "weight", "weights")
 ROW_NAME_COLUMNS = ("", "#", "...1")
-"""What programs put above a column of row numbers. The last is what R's readr calls a first column with no name."""
+"""The headings that programs give to a column of row numbers. R's readr names an unnamed first column `...1`."""
 MAX_LABELS = 10_000
 """A text column with more distinct values is an id of some kind, and cannot be gated on."""
 
@@ -71,7 +74,10 @@ def _values(table: Table, column: int) -> Floats:
 
 
 def _is_text(table: Table, column: int) -> bool:
-    """Tell whether a column holds labels. A column of numbers with a few typos does not, and is refused later."""
+    """Tell whether a column holds text labels.
+
+    A column of numbers with a few typos does not count as text, so that `_values` refuses it later.
+    """
     words, numbers = table.words(column), table.numbers[column].count()
     if not numbers or not len(words):
         return not numbers
@@ -82,8 +88,8 @@ def _is_text(table: Table, column: int) -> bool:
 def _is_row_number(values: Floats) -> bool:
     """Tell whether a column counts the whole table's rows in order, from 0 or 1.
 
-    That is proof enough whatever the column is named. `bookkeeping` later finds the counters that are shuffled or
-    start elsewhere, but only among the columns that are not named like measurements.
+    Such a column is a row number whatever its name. `bookkeeping` later finds the counters that are shuffled or start
+    at another number, but only among the columns that are not named like measurements.
     """
     return len(values) >= MIN_COUNTED and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
@@ -112,7 +118,7 @@ def _labels(columns: list[tuple[str, pl.Series]], rows: Ints) -> tuple[dict[str,
 
 
 def _events(table: Table, columns: list[int], order: Ints) -> Floats:
-    """Copy columns into one array, with the rows in the given order. This goes in batches to spare memory."""
+    """Copy columns into one array, with the rows in the given order. Rows are copied in batches to save memory."""
     numbers = pl.DataFrame([table.numbers[k].alias(str(k)) for k in columns])
     targets = np.empty_like(order)
     targets[order] = np.arange(len(order), dtype=order.dtype)

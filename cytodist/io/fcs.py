@@ -20,10 +20,13 @@ SIGNATURE = re.compile(rb"FCS\d\.\d")
 _COULTER = re.compile(r"navios|gallios|cytomics|fc ?500|epics|aquios", re.IGNORECASE)
 HEADER_BYTES = 58
 DATA_OFFSETS_END = 42
-"""HEADER gives the first and last byte of TEXT and of DATA in four fields of 8 bytes, from byte 10 up to this one."""
+"""The byte at which HEADER's offsets end.
+
+From byte 10, four fields of 8 bytes give the first and last byte of TEXT and then of DATA.
+"""
 MAX_TEXT_BYTES = 32 * 2**20
 DECLARING = ("TYPE", "FEATURE", "DET")
-"""The keywords that make up a column's `Declared`."""
+"""The suffixes of the $Pn keywords that fill the fields of a column's `Declared`, in order."""
 
 
 class Span(NamedTuple):
@@ -34,7 +37,7 @@ class Span(NamedTuple):
 
 
 class _Location(NamedTuple):
-    """The byte at which the events start, how many there are, and how many more DATA has room for."""
+    """Where the events start (a byte offset), how many there are, and how many more would fit in the DATA segment."""
 
     start: int
     events: int
@@ -42,7 +45,7 @@ class _Location(NamedTuple):
 
 
 class _Column(NamedTuple):
-    """What the keywords say of one column. It never changes, so files with the same keywords can share it."""
+    """What the keywords say about one column. Instances are immutable, so files with the same keywords share them."""
 
     stored: Parameter
     name: str
@@ -67,7 +70,7 @@ def _keys(number: int) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _column(number: int, *values: str | None) -> _Column:
-    """Describe a column from the values of its `_keys`. It is cached because an experiment's files repeat them."""
+    """Describe a column from the values of its `_keys`. Results are cached, since an experiment's files repeat them."""
     keywords = Keywords({key: value for key, value in zip(_keys(number), values, strict=True) if value is not None})
     marker, voltage = keywords.text(f"$P{number}S"), keywords.number(f"$P{number}V")
     name = keywords.text(f"$P{number}N") or marker or f"P{number}"
@@ -94,7 +97,8 @@ class _DataSet:
             raise ReadError("Its HEADER does not say where its keywords are. The file is damaged: export it again.")
         self.keywords = Keywords.parse(self._bytes(self.text))
         supplement = self._span("$BEGINSTEXT", "$ENDSTEXT")
-        # A supplemental TEXT segment is read only if it starts with the same delimiter. The primary one overrides it.
+        # A supplemental TEXT segment is read only if it starts with the same delimiter as the primary TEXT segment.
+        # If both segments have a keyword, the primary segment's value is used.
         if self._holds_text(supplement) and (more := self._bytes(supplement))[:1] == self._bytes(self.text)[:1]:
             self.keywords = Keywords(Keywords.parse(more) | self.keywords)
 
@@ -113,9 +117,9 @@ class _DataSet:
     def locate(self, width: int) -> _Location:
         """Find the events, each of which takes `width` bytes.
 
-        HEADER and TEXT both say where DATA is, and either can be wrong. A span whose length matches $TOT is
-        preferred to one with room to spare, and HEADER wins a tie. A length that is off by one byte still
-        matches, since many writers make that mistake.
+        HEADER and TEXT both say where DATA is, and either can be wrong. A span whose length matches $TOT is preferred
+        to a longer span. If both are equally good, HEADER's span is used. A length that is off by one byte still
+        matches, since many programs that write FCS files make that mistake.
         """
         spans = [self.header_data, self._span("$BEGINDATA", "$ENDDATA")]
         spans = [s for s in spans if s.first >= HEADER_BYTES and not self.text.first <= s.first < self.text.last]
@@ -181,7 +185,10 @@ class _DataSet:
         return ParsedSample(header, blocks(self.file, self.base + start, events, parameters, order), declared=declared)
 
     def repeats(self, earlier: "_DataSet") -> bool:
-        """Tell whether this is the second half of a Coulter LMD file: the same events, raw and without their labels."""
+        """Tell whether this data set is the second half of a Coulter LMD file.
+
+        That half repeats the events of the `earlier` data set, as raw values and without their labels.
+        """
         is_coulter = earlier.version < self.version or _COULTER.search(earlier.keywords.get("$CYT", "")) is not None
         return earlier.base == 0 and is_coulter and self.keywords.number("$TOT") == earlier.keywords.number("$TOT")
 
@@ -194,7 +201,7 @@ class _DataSet:
 
 
 def read_fcs(file: BinaryIO, limits: Limits) -> Iterator[ParsedSample]:
-    """Yield a sample for each data set that has events, and refuse a file in which none has."""
+    """Yield a sample for each data set that has events. Refuse the file if no data set has any."""
     data_set: _DataSet | None = _DataSet(file, 0)
     seen = found = 0
     while data_set:

@@ -12,7 +12,7 @@ from cytodist.numeric.arrays import Array
 
 BLOCK_BYTES = 16 * 2**20
 GAIN_APPLIED = "FLOWCORE_FCSPNGTRANSFORM"
-"""flowCore writes this keyword when it has divided by $PnG, and leaves $PnG in place."""
+"""flowCore writes this keyword when it has already divided the values by $PnG. It leaves $PnG in the file."""
 SIZES = {"F": (4,), "D": (8,), "I": range(1, 9), "A": range(1, 33)}
 """The bytes that a value may take for each $DATATYPE: float, double, integer and ASCII."""
 
@@ -23,7 +23,7 @@ class Parameter(NamedTuple):
     type: str
     """The $DATATYPE."""
     size: int
-    """In bytes."""
+    """The size of one value, in bytes."""
     range: float
     amplifier: Amplifier | None
     """None on a linear channel."""
@@ -37,7 +37,10 @@ class Parameter(NamedTuple):
 
 
 def parameter(keywords: Keywords, number: int, is_time: bool) -> Parameter:
-    """Read one parameter's keywords. Floats are already linear, and time is kept as stored."""
+    """Read how one parameter is stored and scaled.
+
+    $PnE is ignored for floats, which are linear already. Both $PnE and $PnG are ignored for time.
+    """
     kind = keywords.get(f"$P{number}DATATYPE", keywords.get("$DATATYPE", "")).upper()
     bits = keywords.whole(f"$P{number}B")
     size = bits if kind == "A" else -(-bits // 8)
@@ -61,7 +64,7 @@ def byte_order(keywords: Keywords) -> str:
 
 
 def _stored(cells: Array, stored: Parameter, order: str) -> Array:
-    """Turn rows of bytes, which hold columns that are all stored alike, into numbers."""
+    """Turn rows of bytes into numbers. All the columns in `cells` must have the type and size that `stored` gives."""
     if stored.type == "A":
         try:
             return np.ascontiguousarray(cells).view(f"S{stored.size}").astype(np.float64)

@@ -14,7 +14,7 @@ from cytodist.sample import Spillover
 
 MAX_DECADES = 30
 IDENTITY_TOLERANCE = 1e-5
-"""A spillover matrix that is this close to the identity does nothing."""
+"""A spillover matrix that is this close to the identity matrix is ignored."""
 
 
 class Amplifier(NamedTuple):
@@ -26,17 +26,17 @@ class Amplifier(NamedTuple):
 
 
 class Keywords(dict[str, str]):
-    """Keywords in upper case, and their values without padding.
+    """A data set's keywords in upper case, mapped to their values without padding.
 
-    Values are held as Latin-1, which keeps every byte. `text` decodes those that are meant for people.
+    Values are held as Latin-1, which keeps every byte. Use the `text` method to decode a value that people will read.
     """
 
     @classmethod
     def parse(cls, segment: bytes) -> "Keywords":
-        """Split a segment at its delimiter.
+        """Split a TEXT segment at its delimiter.
 
-        A doubled delimiter inside a value stands for one delimiter. Straight after a keyword it is an
-        empty value, which the standard forbids and many instruments write.
+        Inside a value, a doubled delimiter stands for one delimiter character. Straight after a keyword, a doubled
+        delimiter means an empty value. The standard forbids empty values, but many instruments write them.
         """
         text = segment.decode("latin-1")
         delimiter = text[0]
@@ -70,19 +70,19 @@ class Keywords(dict[str, str]):
         """Return the scale of a parameter's log amplifier, or None if the parameter is linear."""
         key = f"$P{parameter}E"
         parts = (self.get(key) or "0,0").split(",")
-        # Four parts are two numbers with decimal commas.
+        # A value with four parts, such as "4,0,1,0", is two numbers written with decimal commas.
         numbers = _numbers([".".join(parts[:2]), ".".join(parts[2:])] if len(parts) == 4 else parts)
         if len(numbers) not in (1, 2) or not 0 <= numbers[0] <= MAX_DECADES or min(numbers) < 0:
             raise ReadError(f"Its keyword {key} is '{self[key][:40]}', which is not an amplifier's scale.")
         return Amplifier(decades=numbers[0], lowest=sum(numbers[1:]) or 1.0) if numbers[0] else None
 
     def spillover(self, names: list[str]) -> Spillover | None:
-        """Return the spillover matrix, with parameter numbers turned into names. None if it does nothing."""
+        """Return the spillover matrix, with parameter numbers turned into names, or None if it has no effect."""
         text = next(filter(None, map(self.get, ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER"))), "0")
         return _spillover(_decoded(text), tuple(names))
 
     def other_matrix(self) -> str | None:
-        """Return the keyword of a compensation matrix in an older form, if it has one that does something."""
+        """Return the keyword of an older-style compensation matrix, or None if there is none or it has no spillover."""
         count, *values = _numbers(self.get("$COMP", "0").split(",")) or [0]
         if count > 1 and len(values) == count**2 and any(values[k] for k in range(len(values)) if k % (count + 1)):
             return "$COMP"
@@ -110,9 +110,10 @@ def _decoded(value: str) -> str:
 
 @lru_cache(maxsize=32)
 def _spillover(text: str, names: tuple[str, ...]) -> Spillover | None:
-    """Parse a count n, then n names and n * n values. It is cached because an experiment's files repeat the matrix.
+    """Parse a spillover keyword: a count n, then n channel names, then n * n values.
 
-    A damaged matrix comes back empty. One that is absent or does nothing gives None.
+    Return None if the matrix is absent, is the identity or is all zeros. A damaged matrix gives a `Spillover` whose
+    `matrix` is empty. Results are cached, since an experiment's files repeat the same matrix.
     """
     count, *parts = (part.strip() for part in text.strip(", ").split(","))
     n = int(count) if count.isdecimal() and len(count) < 5 else -1

@@ -1,6 +1,6 @@
-"""Tell a file's format from its content, and name its samples."""
+"""Read samples from a file or an array: recognise the file's format from its content, and name the samples."""
 
-from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+from __future__ import annotations  # Makes help() show the name `ArrayLike` instead of its long expansion.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,13 +31,13 @@ def stem(file_name: str) -> str:
 
 
 def match_key(text: str) -> str:
-    """Reduce a name, file name or external id to the form in which sheets are matched."""
+    """Reduce a name, file name or external id to the key that matches the rows of a sample sheet to samples."""
     return stem(text.strip()).casefold()
 
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Put the name of what is being read in front of any refusal."""
+    """Put "Cannot read '<what>'." in front of the message of any `InputError` that is raised inside the block."""
     try:
         yield
     except InputError as error:
@@ -56,7 +56,7 @@ def parse_file(
     weight_column: str | None = None,
     name: str | None = None,
 ) -> Iterator[ParsedSample]:
-    """Yield the file's samples in order. A `name` replaces the one in a JSON sample."""
+    """Yield the file's samples in order. If `name` is given, it replaces the name that a JSON sample gives itself."""
     start = file.read(_START_BYTES)
     file.seek(0)
     if SIGNATURE.match(start):
@@ -72,7 +72,11 @@ def parse_file(
 
 
 def sample_name(parsed: ParsedSample, index: int, name: str) -> str:
-    """Name the sample at `index` in its file: as the file does, or with `#2` and so on after the first."""
+    """Return the name of the sample at `index` in its file.
+
+    A name that the file gives the sample is preferred. Otherwise the first sample is called `name`, and the later ones
+    `name#2`, `name#3` and so on.
+    """
     return (parsed.name or (f"{name}#{index + 1}" if index else name))[:512]
 
 
@@ -95,7 +99,7 @@ def read(
     Parameters
     ----------
     path : str or path
-        The file, which may be gzipped. Its format is told from its content.
+        The file, which may be gzipped. Its format is recognised from its content.
     metadata : dict, optional
         Keys and values for each of its samples, such as a group or a batch.
     sample_column : str, optional
@@ -148,7 +152,7 @@ def from_array(
     Parameters
     ----------
     events : array or data frame
-        A row for each event. It is copied.
+        A table with one row for each event. The values are copied.
     channels : list of str, optional
         The columns' names. By default they are a data frame's own, or else 1, 2 and so on.
     name : str

@@ -14,7 +14,7 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|stdev):?", re
 
 
 class Batch(NamedTuple):
-    """Consecutive rows, and the line of each in the file. A column holds either text or numbers."""
+    """Consecutive rows of a table, with each row's line number in the file. A column holds either text or numbers."""
 
     cells: pl.DataFrame
     lines: pl.Series
@@ -35,7 +35,7 @@ def batch_rows(width: int) -> int:
 
 
 def numbered(cells: pl.DataFrame, first_line: int) -> Batch:
-    """Make a batch of rows that take one line each."""
+    """Make a batch whose rows are on consecutive lines of the file, starting at `first_line`."""
     return Batch(cells, pl.int_range(first_line, first_line + cells.height, dtype=pl.UInt32, eager=True))
 
 
@@ -85,6 +85,6 @@ def body(grid: Grid) -> Iterator[Batch]:
         elif len(batch.lines) > MAX_FOOTER_ROWS:
             yield held
             held = batch
-        else:  # A footer may start in the batch before.
+        else:  # This batch is so short that a footer could start in the previous one, so the two are joined.
             held = Batch(pl.concat([held.cells, batch.cells]), pl.concat([held.lines, batch.lines]))
     yield _without_footer(held, grid.names)

@@ -97,7 +97,7 @@ def read_json(data: bytes, limits: Limits) -> ParsedSample:
     events = _events(data, start, end, limits)
     sample = _sample(data[:start] + data[end:])
     if sample.events:
-        raise ReadError("It has the field events twice. Give all rows in one.")
+        raise ReadError("It has the field events twice. Put all the rows in one events field.")
     parsed = parsed_array(events, sample.channels, sample.weights, limits)
     parsed.name = sample.name
     return parsed

@@ -10,7 +10,7 @@ from cytodist.text.names import is_compensated, is_dye, metal, name_key, names_a
 
 
 class Declared(NamedTuple):
-    """What FCS 3.2 says of a column, each as a `name_key` or empty."""
+    """What the keywords of FCS 3.2 declare about a column. Each field is a `name_key`, or empty if it is not given."""
 
     type: str = ""
     """$PnTYPE, such as "raw fluorescence"."""
@@ -82,12 +82,12 @@ _NEVER_ON_ANTIBODIES = {"Ir", "Pt", "Pd", "Rh", "Ce", "Xe", "I", "Ba", "Cs", "Sn
 _DETECTOR = re.compile(r"(duv|uv|v|b|yg|y|r|ir|img ?b|fl|\d{3} ?ch) ?\d{1,3}( \d{3})?")
 """The name of a bare detector, such as `V7` or `FL3`. Its first group is the laser."""
 MIN_SPECTRAL_PER_LASER, MIN_SPECTRAL_IN_ALL = 10, 40
-"""With this many unlabelled detectors, on one laser or in all, a file holds a raw spectrum and not dyes."""
+"""A file holds raw spectral data if it has this many unlabelled detectors on one laser, or this many in total."""
 
 
 @lru_cache(maxsize=64)
 def is_mass(columns: tuple[tuple[str, str | None], ...]) -> bool:
-    """Tell whether columns, given as (name, marker), are a mass cytometer's: at least half have a mass tag."""
+    """Tell whether columns, given as (name, marker), come from a mass cytometer: at least half have a mass tag."""
     tagged = [name for name, marker in columns if metal(name) or metal(marker or "")]
     return 2 * len(tagged) >= max(len(columns), 1)
 
@@ -98,7 +98,7 @@ def _match(patterns: list[tuple[Kind, re.Pattern[str]]], text: str) -> Kind:
 
 
 def _own_kind(column: Column) -> Kind:
-    """Judge a column without regard to the others. What the file declares outranks what its name suggests."""
+    """Return a column's kind without looking at the other columns. Its declared type takes priority over its name."""
     declared, by_name = _BY_TYPE.get(column.declared.type), _match(_BY_NAME, column.name)
     if declared and declared != "marker":
         return declared
@@ -115,7 +115,7 @@ def _own_kind(column: Column) -> Kind:
 def _mass_kinds(columns: list[Column]) -> list[Kind]:
     """Return the kind of each mass channel, going by its label. Iridium with no label is the DNA intercalator."""
     kinds = [_match(_BY_MASS_LABEL, without_metal(column.marker or column.name)) for column in columns]
-    if "marker" not in kinds:  # No channel is labelled, so the elements are all there is to go by.
+    if "marker" not in kinds:  # No channel is labelled with a marker, so each is judged by its element alone.
         kinds = [
             "marker" if kind == "unlabelled" and metal(column.name) not in _NEVER_ON_ANTIBODIES else kind
             for column, kind in zip(columns, kinds, strict=True)
@@ -124,9 +124,9 @@ def _mass_kinds(columns: list[Column]) -> list[Kind]:
 
 
 def _twins(columns: list[Column]) -> set[int]:
-    """Return the indices of the columns that repeat a detector, such as `FITC-H` beside `FITC-A`.
+    """Return the indices of the twins: the columns that repeat a detector, such as `FITC-H` beside `FITC-A`.
 
-    Of one detector's columns, those that `rank` puts highest are kept and the others are its twins.
+    Among the columns of one detector, the ones with the highest `rank` are kept, and all the others are twins.
     """
     pulses: dict[str, list[tuple[int, str]]] = defaultdict(list)  # Each detector's columns, as index and suffix.
     for index, column in enumerate(columns):
@@ -138,7 +138,7 @@ def _twins(columns: list[Column]) -> set[int]:
     prefers_height = 2 * len(height_only) >= len(pulses)
 
     def rank(pulse: tuple[int, str]) -> tuple[bool, bool, bool, bool]:
-        """List what makes a column preferable, the most important first."""
+        """Return a sort key: the properties that make a column preferable, with the most important first."""
         index, suffix = pulse
         holds_logarithms = suffix.endswith(("hlog", "alog"))  # A Guava stores these beside the linear values.
         is_log_amplified = columns[index].log_amplified or "log" in suffix
@@ -182,7 +182,7 @@ def _is_blank(column: Column) -> bool:
 
 
 def _fluorescence_kinds(columns: list[Column]) -> list[Kind]:
-    """Return the kind of each fluorescence column, so that each dye in use has one column that is a marker."""
+    """Return the kind of each fluorescence column. For each dye in use, one column gets the kind "marker"."""
     twins = _twins(columns)
     kept = [i for i in range(len(columns)) if i not in twins]
     detectors = {kept[k] for k in _detectors([columns[i] for i in kept])}

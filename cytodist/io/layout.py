@@ -13,7 +13,7 @@ FIRST_ROWS = 1000
 DELIMITER_ROWS = 200
 """The delimiter is chosen from this many rows."""
 BODY_ROWS = 20
-"""At most this many rows, the last of those looked at, are taken as examples of the table's data."""
+"""At most this many rows, from the end of the first `FIRST_ROWS`, are taken as examples of the table's data."""
 MISSING = ["", "na", "nan", "n/a", "#n/a", "null", "none"]
 """The ways to write that a cell has no value, in lower case."""
 _DIGITS = r"[\d.,'’\s]*\d[.,]?"
@@ -29,10 +29,11 @@ def first_rows(text: str, delimiter: str, count: int = FIRST_ROWS) -> list[list[
 
 
 def find_delimiter(text: str) -> str:
-    """Return the first delimiter that splits most lines into the same number of cells, with a row of names among them.
+    """Return the delimiter that separates the cells of a table.
 
-    Commas are tried after tabs and semicolons, since they may be decimal marks. If no delimiter passes, return
-    whichever of those three splits the largest share of the lines.
+    A delimiter fits if it splits most lines into the same number of cells, and one of the lines could be a header. The
+    first delimiter that fits is returned. Commas are tried after tabs and semicolons, since they may be decimal marks.
+    If none fits, return whichever of tab, semicolon and comma splits the largest share of the lines.
     """
     share_split = dict.fromkeys("\t;,", 0.0)
     for delimiter in "\t;,| ":
@@ -85,6 +86,7 @@ def find_header(rows: list[list[str]]) -> int:
         raise ReadError("It has no row of column names above its numbers.")
     enough_cells = min(max(candidates.values()), max(2, len(used) - 1))
     full = [index for index, count in candidates.items() if count >= enough_cells]
-    # Above one or two columns a note is as wide as the header, so there the last candidate with rows under it is taken.
+    # In a table of one or two columns, a note above the header can fill as many cells as the header does.
+    # In such a table the last candidate is the header, provided that there are rows under it.
     last_filled, _ = filled[-1]
     return full[-1] if numeric and len(used) <= 2 and full[-1] < last_filled else full[0]

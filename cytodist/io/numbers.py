@@ -14,7 +14,7 @@ _ACCOUNTING_NEGATIVE = r"^\((\d[\d.,'’\s]*)\)$|^(\d[\d.,'’\s]*)-$"
 """A spreadsheet's number format can write -1.5 as (1.5) or as 1.5-."""
 _FULL_WIDTH_OFFSET = 0xFEE0
 _ASCII = {"−": "-"} | {chr(ord(character) + _FULL_WIDTH_OFFSET): character for character in "0123456789.,+-"}
-"""The ASCII for the Unicode minus sign, and for the full-width characters of East Asian text."""
+"""ASCII replacements for the Unicode minus sign and for the full-width characters of East Asian text."""
 
 
 class NotPlainError(Exception):
@@ -33,13 +33,13 @@ def _ambiguous(mark: str) -> str:
 
 
 def tidied(cells: pl.Series) -> pl.Series:
-    """Strip cells, and make the usual spellings of "no value" null."""
+    """Strip white space from the cells, and replace the usual spellings of "no value" with null."""
     cells = cells.str.strip_chars()
     return cells.set(cells.str.to_lowercase().is_in(MISSING).fill_null(False), None)
 
 
 def _plain(cells: pl.Series) -> pl.Series:
-    """Respell numbers with ASCII digits, a leading minus and no spaces. Their points and commas stay."""
+    """Rewrite numbers with ASCII digits, a leading minus sign and no spaces. Points and commas are left as they are."""
     if not cells.str.contains(r"[^-0-9.,]|-$").any():
         return cells
     cells = tidied(cells).str.replace_many(_ASCII).str.replace(_ACCOUNTING_NEGATIVE, "-${1}${2}")
@@ -68,10 +68,11 @@ def _votes(columns: list[pl.Series]) -> dict[str, int]:
 
 
 def decimal_mark(batches: Iterable[Batch], semicolons: bool) -> str:
-    """Return the table's decimal mark, as shown by the first batch of rows that shows it at all.
+    """Return the table's decimal mark, judged from the first batch of rows that has an unambiguous number.
 
-    If none does, it is a comma in a table with semicolons and otherwise a point. But if such a table has the other
-    mark in a number such as 1,234, it is refused, since a wrong guess would be off by a factor of a thousand.
+    If no batch has one, the mark is assumed to be a comma when semicolons separate the cells, and a point otherwise.
+    The table is refused, however, if it then has the other mark in an ambiguous number such as 1,234. A wrong guess
+    would put that number off by a factor of a thousand.
     """
     usual, unusual = (",", ".") if semicolons else (".", ",")
     doubtful: list[tuple[int, str]] = []  # The line and the text of some ambiguous numbers.

@@ -22,6 +22,8 @@ KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)} | {
 
 
 class PanelRow(NamedTuple):
+    """One channel of a panel. `marker` and `kind` are None where the panel does not give them."""
+
     channel: str
     marker: str | None
     kind: Kind | None

@@ -8,7 +8,7 @@ from cytodist.io.grid import Batch, Grid, batch_rows, numbered
 from cytodist.limits import Limits
 
 BATCHES_PER_READ = 16
-"""Each read decodes the file's metadata and seeks to its first row, so it takes more rows than a read of text does."""
+"""How many batches' worth of rows are read at once, since each read must decode the file's metadata and seek."""
 
 
 def parquet_grid(data: bytes, limits: Limits) -> Grid:

@@ -50,7 +50,7 @@ def check_shape(events: int, channels: int, limits: Limits) -> None:
 def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
     """Return the weights as float64, or refuse them if any is negative, missing or too large, or if all are zero.
 
-    A message names row k by `unit` and `numbers[k]`, as in "line 12".
+    Error messages refer to row k by the word `unit` and the number `numbers[k]`, as in "line 12".
     """
     bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_VALUE)))
     if len(bad):
@@ -61,7 +61,10 @@ def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
 
 
 def _make_names_distinct(header: Header) -> None:
-    """Put (2), (3) and so on after a name that repeats, in the spillover matrix too, so that each can be chosen."""
+    """Add (2), (3) and so on to repeated channel names, so that a request can choose each of the channels.
+
+    The names in the spillover matrix are changed in the same way.
+    """
     names = [channel.name for channel in header.channels]
     if len(set(names)) < len(names):
         for channel, name in zip(header.channels, distinct_names(names), strict=True):

@@ -1,10 +1,11 @@
 """Measure how each channel's values are spread, in one pass over a sample's events.
 
-Quantiles come from a histogram of all the events, so neither their order nor the digits that an export keeps can
-change them. Eight buckets span a factor of two, and a quantile is the edge of its bucket that is nearer zero.
+Quantiles come from a histogram of all the events, so they depend neither on the order of the events nor on how many
+digits an export keeps. Each factor of two is divided into eight buckets. A quantile is reported as the edge of its
+bucket that is nearer to zero.
 
-A channel's histogram has `BUCKETS` negative buckets, one for zero (at the index `BUCKETS`), `BUCKETS` positive ones,
-and a last one for the values that are not finite.
+A channel's histogram has `BUCKETS` buckets for negative values, one for zero (at the index `BUCKETS`), `BUCKETS` for
+positive values, and a last one for the values that are not finite.
 """
 
 import numpy as np
@@ -19,12 +20,19 @@ WITHOUT_SIGN, INFINITY_BITS = 0x7FFFFFFF, 0x7F800000
 """The mask that clears a float32's sign bit, and the bits of infinity."""
 CHUNK_ROWS = 64
 STRAY_EVENTS, STRAY_SHARE, MAX_STRAY_SHARE = 19, 0.001, 0.01
-"""`low` and `high` ignore the strays at each end: 19 events, or a thousandth if that is more, but at most 1%."""
+"""Strays are the most extreme events at each end of a channel, which `Profile.low` and `Profile.high` ignore.
+
+Each end has 19 strays, or a thousandth of the events if that is more, but at most 1% of the events.
+"""
 MIN_EVENTS_FOR_A_STRAY = 10
+"""A sample with at least this many events has one stray at each end, even if that is more than 1% of its events."""
 MAX_ABSURD_SHARE = 0.05
-"""No instrument reaches the two outermost buckets, so their events are ignored too, up to this share of all events."""
+"""Events in the two outermost buckets, which no instrument reaches, are ignored if they are at most this share."""
 POPULATION_EVENTS, POPULATION_BUCKETS, GAP_BUCKETS = 20, 16, 24
-"""20 events within a factor of 4 of each other, and 8 times above the rest, are a rare population and not strays."""
+"""The test for a rare population: 20 events within a factor of 4 of each other, and 8 times above the other events.
+
+Such events are not treated as strays.
+"""
 SUM, WEIGHT, LOWEST, HIGHEST, FRACTIONS = range(5)
 """The rows of `totals`, which has a column for each channel."""
 
@@ -33,8 +41,8 @@ SUM, WEIGHT, LOWEST, HIGHEST, FRACTIONS = range(5)
 def _add_totals(block: Array, weights: Floats, totals: Floats) -> None:
     """Add a block to each channel's weighted sum, weight, minimum, maximum and count of values that are not whole.
 
-    Only finite values count. If `weights` is empty, each event weighs 1 and sixteen rows are taken as one, so that
-    the inner loop is long enough for SIMD on few channels.
+    Only finite values count. If `weights` is empty, each event has the weight 1. Sixteen rows are then processed as one
+    long row, so that the inner loop is long enough for SIMD even when there are few channels.
     """
     d, values = block.shape[1], block.reshape(-1)
     width = d if len(weights) else 16 * d
@@ -61,9 +69,9 @@ def _add_totals(block: Array, weights: Floats, totals: Floats) -> None:
 
 @kernel
 def _add_counts(block: Array, highest: Floats, counts: Ints, at_highest: Ints) -> None:
-    """Add a block to each channel's histogram in `counts`, and count in `at_highest` its values that equal `highest`.
+    """Add a block to each channel's histogram in `counts`, and count the values that equal `highest` in `at_highest`.
 
-    Each chunk of rows is converted to float32, then its buckets are found from the bits, and then they are counted.
+    Each chunk of rows takes three passes: convert the values to float32, find their buckets from the bits, and count.
     """
     d, values, size = block.shape[1], block.reshape(-1), 2 * BUCKETS + 2
     singles, indices = np.empty(CHUNK_ROWS * d, np.float32), np.empty(CHUNK_ROWS * d, np.int32)
@@ -89,7 +97,10 @@ def _add_counts(block: Array, highest: Floats, counts: Ints, at_highest: Ints) -
 
 @kernel
 def _edge(bucket: int, lowest: float, highest: float) -> float:
-    """Return the value that stands for a bucket. The outermost two have no end, so the extremes stand for them."""
+    """Return the value that represents a bucket, which is its edge nearer to zero.
+
+    The two outermost buckets are unbounded, so the channel's lowest and highest values represent them.
+    """
     step = abs(bucket - BUCKETS)
     size = 0.0 if step == 0 else (1 + (step - 1) % 8 / 8) * 2.0 ** ((step - 1) // 8 - 20)
     if step == BUCKETS:
@@ -101,7 +112,7 @@ def _edge(bucket: int, lowest: float, highest: float) -> float:
 def _rare_population(counts: Ints, top: int) -> int:
     """Return the highest bucket of a rare population far above the bucket `top`, or `top` if there is none.
 
-    The population must hold at least three quarters of the events that are that far above.
+    The population must hold at least three quarters of all the events that lie `GAP_BUCKETS` or more above `top`.
     """
     first, end = max(top, BUCKETS) + GAP_BUCKETS, 2 * BUCKETS
     far = counts[first:end].sum()

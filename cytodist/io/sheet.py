@@ -21,7 +21,11 @@ KEY_COLUMNS = (
 
 
 def _cells(table: Table, column: int, texts: pl.Series) -> list[str | float | int | None]:
-    """Return numbers as numbers. A column of words, or of codes such as 007 or 1.1 and 1.10, stays text."""
+    """Return a column's cells, as numbers where they are numbers.
+
+    A column that is mostly words stays text. So does a column of codes that conversion would change or merge, such as
+    007, or 1.1 beside 1.10.
+    """
     numbers, words = table.numbers[column], set(table.words(column).to_list())
     numbers = numbers.set(numbers.is_finite().not_().fill_null(False), None)
     would_merge_codes = numbers.drop_nulls().n_unique() < texts.filter(numbers.is_not_null()).n_unique()
@@ -65,7 +69,7 @@ def _rows(table: Table) -> list[Row]:
 
 
 def read_sheet(path: Path, name: str | None, limits: Limits) -> list[Row]:
-    """Read a sheet's rows. Every column but those that name the sample is metadata."""
+    """Read a sample sheet's rows. The columns in `KEY_COLUMNS` identify the sample, and all the others are metadata."""
     with reading(name or "the sample sheet"), unpacked(path, limits) as file:
         data = file.read(MAX_SIDE_FILE_BYTES + 1)
         if len(data) > MAX_SIDE_FILE_BYTES:

@@ -1,4 +1,4 @@
-"""Which sample each row of a sample sheet is about. The API, the command line and the library all match this way."""
+"""Match the rows of a sample sheet to samples. The API, the command line and the library all use this module."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +12,8 @@ from cytodist.sample import Metadata
 
 
 class Row(NamedTuple):
+    """One row of a sample sheet, with its line number in the file."""
+
     line: int
     keys: list[str]
     """The ways in which the row names its sample, the most specific first."""
@@ -25,19 +27,21 @@ class UnmatchedRow(BaseModel):
 
 
 class KnownSample(NamedTuple):
+    """A sample that the rows of a sheet can be matched to."""
+
     id: str
     hash: str
     """Samples with the same hash hold the same data, so one row may be about them all."""
     names: Sequence[str]
-    """Whatever a row may call it, such as its name, its file and its external id."""
+    """The texts by which a row may refer to the sample, such as its name, its file name and its external id."""
 
 
 Finder = Callable[[str], Iterable[KnownSample]]
-"""Takes a `match_key`, and returns the samples that have a name with that key."""
+"""A function that takes a `match_key`, and returns the samples that have a name with that key."""
 
 
 class NameIndex:
-    """Finds samples that are held in memory."""
+    """An in-memory index of samples by the `match_key` of each of their names. Its `find` method is a `Finder`."""
 
     def __init__(self, samples: Iterable[KnownSample]) -> None:
         self._by_key: dict[str, list[KnownSample]] = defaultdict(list)
@@ -50,7 +54,10 @@ class NameIndex:
 
 
 def samples_named(text: str, find: Finder) -> dict[str, str]:
-    """Return the id and hash of each sample that a text could mean. An exact name outranks one that is only alike."""
+    """Return the hash of each sample that a text could mean, by the sample's id.
+
+    If the text is exactly the name of some samples, those that only share its `match_key` are left out.
+    """
     alike = list(find(match_key(text)))
     return {sample.id: sample.hash for sample in [sample for sample in alike if text in sample.names] or alike}
 
@@ -61,7 +68,7 @@ def match_rows(rows: Iterable[Row], find: Finder) -> tuple[dict[str, Metadata], 
     unmatched = []
     for row in rows:
         samples: dict[str, str] = {}
-        for key in row.keys:  # A later key narrows the choice, unless it would leave none.
+        for key in row.keys:  # Each further key narrows the choice, but is ignored if no sample would be left.
             candidates = samples_named(key, find)
             samples = {id: hash for id, hash in samples.items() if id in candidates} or samples or candidates
         if len(set(samples.values())) != 1:

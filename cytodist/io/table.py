@@ -26,7 +26,7 @@ from cytodist.limits import MAX_SHEET_CELLS, MAX_TEXT_TABLE_BYTES, MAX_TEXT_TABL
 from cytodist.text.names import name_key
 
 BYTES_PER_CELL = 24
-"""The memory that reading events takes: three times the eight bytes of a value."""
+"""The memory that reading a table of events takes for each cell: three times the eight bytes of its value."""
 
 Rows = Callable[[], Iterator[Batch]]
 """A function that yields a table's rows in batches, from the first row each time that it is called."""
@@ -36,7 +36,7 @@ Rows = Callable[[], Iterator[Batch]]
 class _Column:
     """One column, gathered a batch at a time.
 
-    Text takes more memory than numbers, so `cells` keeps the text only for as long as the column has shown no number.
+    Text takes more memory than numbers, so `cells` is set to None as soon as a number is found in the column.
     """
 
     index: int
@@ -59,9 +59,10 @@ class _Column:
 
 
 class Table:
-    """Columns under their names, and each row's line in the file. Columns with no name and no content are left out.
+    """A table's named columns, with each row's line number in the file.
 
-    `numbers` holds each column as floats, null where a cell is empty or is not a number.
+    Columns with no name and no content are left out. `numbers` holds each column as floats, null where a cell is empty
+    or is not a number.
     """
 
     def __init__(self, names: list[str], rows: Rows, semicolons: bool, limits: Limits) -> None:
@@ -72,17 +73,18 @@ class Table:
         self.numbers = [column.numbers for column in self._columns]
 
     def find_columns(self, headings: Iterable[str]) -> list[int]:
-        """Return the index of the column under each of the headings that the table has, in the headings' order.
+        """Return the indices of the columns with these headings, in the order of `headings`. Missing ones are skipped.
 
-        Case and punctuation are ignored. If several columns have one heading, the first is taken.
+        Case and punctuation are ignored. If several columns have the same heading, the first is taken.
         """
         keys = [name_key(name) for name in self.names]
         return [keys.index(key) for key in map(name_key, headings) if key in keys]
 
     def texts(self, column: int) -> pl.Series:
-        """Return a column as stripped text with plain spaces and composed accents, null where a cell is empty.
+        """Return a column as stripped text, null where a cell is empty.
 
-        The text of a column with numbers was not kept, so the first call for such a column reads the rows again.
+        No-break spaces become plain spaces, and the text is normalised to Unicode NFC. The text of a column with
+        numbers was not kept, so the first call for such a column reads the rows again.
         """
         found = self._columns[column]
         if found.cells is None:

@@ -2,7 +2,8 @@
 
 from bs4 import UnicodeDammit
 
-# Latin-1 takes the five bytes that Windows-1252 leaves undefined, so that no encoding is ever guessed.
+# Latin-1 comes last because it accepts the five bytes that Windows-1252 leaves undefined. One of these encodings
+# therefore always works, and UnicodeDammit never has to guess another.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
 

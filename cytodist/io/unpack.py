@@ -39,7 +39,7 @@ def unpacked(path: Path, limits: Limits, scratch: Path | None = None) -> Iterato
 
 
 def first_bytes(path: Path, count: int) -> bytes:
-    """Return the start of a file's content, or nothing if that cannot be unpacked."""
+    """Return the first `count` bytes of a file, unpacked if it is gzipped. Damaged gzip data gives empty bytes."""
     with path.open("rb") as file:
         try:
             return (gzip.open(file) if _is_gzipped(file) else file).read(count)

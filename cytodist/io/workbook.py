@@ -19,7 +19,11 @@ BYTES_PER_CELL = 200
 """The memory that loading a sheet takes for each cell, empty or not, between A1 and its last row and column."""
 SMALL_SHEET_CELLS = 500_000
 MAX_CELLS_PER_FILLED_CELL = 10
-"""A sheet that spans more cells than both of these allow is refused: it has a stray cell far from its table."""
+"""The limits that detect a stray cell far from a sheet's table.
+
+A sheet is refused if it spans more than `SMALL_SHEET_CELLS` cells, and also more than `MAX_CELLS_PER_FILLED_CELL` cells
+for each cell that is filled.
+"""
 _FILLED_CELL = r'^[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
 """The XML tag of a cell with content, from its address on. The tag of a cell that has only a style ends in `/>`."""
 
@@ -49,7 +53,7 @@ def _column_number(letters: str) -> int:
 
 
 def _extent(archive: zipfile.ZipFile, part: str) -> int:
-    """Return the number of cells that loading a sheet makes room for, and refuse a sheet with a stray cell."""
+    """Return how many cells the loader allocates for a sheet. Refuse a sheet with a stray cell far from its table."""
     filled, last_rows = 0, dict[str, int]()
     with archive.open(part) as xml:
         for cells in _filled_cells(xml):
@@ -71,7 +75,7 @@ def _extent(archive: zipfile.ZipFile, part: str) -> int:
 
 
 def _check_size(data: bytes, limits: Limits) -> None:
-    """Refuse too large a workbook before loading it, since the loader aborts the process when memory runs out."""
+    """Refuse a workbook that is too large before loading it. The loader aborts the process if memory runs out."""
     archive = zipfile.ZipFile(io.BytesIO(data))
     limits.check("max_upload_bytes", sum(part.file_size for part in archive.infolist()), "Unpacked, it has {} bytes")
     parts = [name for name in archive.namelist() if name.startswith("xl/")]
@@ -90,7 +94,11 @@ def _only_table(book: fastexcel.ExcelReader) -> tuple[str, pl.DataFrame]:
     tables = [sheet for sheet in filled if sheet.width > 1] or filled
     if len(tables) != 1:
         names = ", ".join(sheet.name for sheet in tables)
-        raise ReadError(f"It has tables on several sheets ({names}). Save each alone." if tables else "It is empty.")
+        raise ReadError(
+            f"It has tables on several sheets ({names}). Save each sheet as a file of its own."
+            if tables
+            else "It is empty."
+        )
     return tables[0].name, tables[0].to_polars()
 
 

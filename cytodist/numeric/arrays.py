@@ -13,10 +13,10 @@ Mask = NDArray[np.bool_]
 
 
 def sums_by(groups: Ints, weights: Floats, count: int = 0) -> Floats:
-    """Add up the weights of each group, for at least `count` groups."""
+    """Return the sum of the weights in each group. The result has at least `count` entries."""
     return np.bincount(groups, weights, count).astype(np.float64, copy=False)
 
 
 def indicators(labels: Ints) -> Floats:
-    """Return a column of 0s and 1s for each label."""
+    """One-hot encode the labels: return a matrix with a column for each label, which is 1 in that label's rows."""
     return np.equal.outer(labels, np.arange(labels.max() + 1)).astype(np.float64)

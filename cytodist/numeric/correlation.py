@@ -8,7 +8,10 @@ from cytodist.numeric.jit import vector_kernel
 
 @vector_kernel
 def centred(vectors: Floats, zeros: float) -> Floats:
-    """Take each row's mean off, as if the row had that many more entries of 0. One added column stands for them all."""
+    """Subtract each row's mean, treating the row as if it had `zeros` further entries that are all 0.
+
+    The result has one more column, which stands for all those entries: it adds as much to a dot product as they would.
+    """
     n, d = vectors.shape
     found = np.empty((n, d + 1))
     for i in range(n):
@@ -17,7 +20,7 @@ def centred(vectors: Floats, zeros: float) -> Floats:
             found[i, c] = vectors[i, c] - mean
             varies |= abs(vectors[i, c] - mean) > 1e-14 * abs(mean)
         found[i, d] = -mean * np.sqrt(zeros)
-        if not varies and not zeros:  # The row is constant, so what is left of it is only rounding.
+        if not varies and not zeros:  # The row is constant, so anything left after centring is rounding error.
             found[i] = 0
     return found
 
@@ -40,7 +43,7 @@ def normalise(vectors: Floats) -> Mask:
 
 
 def correlations(rows: Floats) -> Floats:
-    """Return the correlation between each two rows. It is NaN for a row that is constant or not finite."""
+    """Return the correlation between each pair of rows. It is NaN if either row is constant or not finite."""
     directions = centred(np.where(np.isfinite(rows).all(axis=1, keepdims=True), rows, 0.0), 0.0)
     is_constant = normalise(directions)
     return np.where(is_constant | is_constant[:, None], np.nan, np.clip(directions @ directions.T, -1, 1))

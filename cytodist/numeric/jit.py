@@ -1,8 +1,10 @@
-"""The decorators that turn a function into a compiled kernel.
+"""The decorators that turn a function into a kernel, which is a function compiled by Numba.
 
-Kernels are serial (a child forked after an OpenMP kernel dies) and release the GIL. Numba
-notices an edit to a kernel's own file but not to the kernels that it calls, so compiled code
-is kept in a folder named after the source of all of them.
+Kernels release the GIL. They are single-threaded, because a child process dies if it is forked after an OpenMP kernel
+has run.
+
+Numba's cache notices an edit to a kernel's own file, but not an edit to the kernels that it calls from other files.
+Compiled code is therefore kept in a folder that is named by a hash of every source file that uses this module.
 """
 
 import hashlib
@@ -52,7 +54,7 @@ def fused_kernel(function: F) -> F:
 
 
 def lean_kernel(function: F) -> F:
-    """Compile without reference counting, which slows a tight loop. Such a kernel cannot make arrays."""
+    """Compile without reference counting, because counting slows a tight loop. Such a kernel cannot allocate arrays."""
     return _compile(function, fastmath=False, _nrt=False)
 
 
@@ -62,6 +64,6 @@ def inline(function: F) -> F:
 
 
 at: Any = numba.uintp
-"""Marks an index as non-negative, so that a kernel skips the test for wrap-around."""
+"""Casts an index to an unsigned integer, so that a kernel skips the check for a negative index."""
 wide: Any = numba.int64
-"""Makes a 64-bit integer, so that a kernel is compiled for one type of index."""
+"""Casts a value to a 64-bit integer, so that a kernel is compiled for only one type of index."""

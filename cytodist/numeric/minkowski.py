@@ -28,9 +28,10 @@ def _four_of(point: Floats, c: int) -> Four:
 
 @vector_kernel
 def _sum_terms(points: Floats, columns: Floats, squared: bool, out: Floats) -> None:
-    """Sum the absolute or squared differences from four points to each column.
+    """Sum the absolute or squared differences between each of four points and each point in `columns`.
 
-    Taking four points and four channels at a time lets each value that is loaded be used four times.
+    `columns` holds one point in each column. Taking four points and four channels at a time lets each value that is
+    loaded be used four times.
     """
     d, m = columns.shape
     for i in range(4):
@@ -54,7 +55,10 @@ def _sum_terms(points: Floats, columns: Floats, squared: bool, out: Floats) -> N
 
 @vector_kernel
 def _any_order(point: Floats, columns: Floats, p: float, out: Floats) -> None:
-    """Work out distances of any order, with differences scaled by the largest against overflow. -1 means infinity."""
+    """Write the distance of order `p` from one point to each column into `out`. A `p` of -1 means infinity.
+
+    The differences are divided by the largest of them, so that their powers cannot overflow.
+    """
     d, m = columns.shape
     for j in range(m):
         out[j] = 0.0
@@ -86,7 +90,10 @@ def _fill(points: Floats, columns: Floats, p: float, unit: float, out: Floats) -
 
 
 def unit_of(points: Floats) -> float:
-    """Return a power of two near the largest value. Dividing by it is exact, and keeps squares in range."""
+    """Return a power of two near the largest absolute value.
+
+    Dividing the points by it is exact, and keeps their squares within the range of a float.
+    """
     return math.ldexp(1.0, math.frexp(max(points.max(), -points.min(), 1e-300))[1])
 
 
@@ -117,7 +124,10 @@ def _pair_sums(points: Floats, firsts: Ints, seconds: Ints, squared: bool) -> Fl
 
 
 def pair_distances(points: Floats, firsts: Ints, seconds: Ints, p: float) -> Floats:
-    """Return the distance between the given pairs of rows. This is faster than a whole matrix where rows are long."""
+    """Return the distance between rows `firsts[k]` and `seconds[k]` of `points`, for each k.
+
+    For long rows, this is faster than computing the whole distance matrix.
+    """
     if p not in (1, 2):
         rows, columns = (slice(ends.min(), ends.max() + 1) for ends in (firsts, seconds))
         return np.asarray(

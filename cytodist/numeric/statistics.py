@@ -6,14 +6,18 @@ from cytodist.numeric.arrays import Floats, Ints
 from cytodist.numeric.jit import at, kernel
 
 TIE = 1e-12
-"""Sums this close count as equal, since rounding, and so the order of the rows, would decide which is larger."""
+"""Sums of weights that are this close count as equal.
+
+Otherwise rounding, which depends on the order of the rows, would decide which sum is larger.
+"""
 
 
 @kernel
 def group_moments(points: Floats, weights: Floats, groups: Ints, count: int) -> tuple[Floats, Floats, Floats]:
-    """Return each group's weight, means and variances.
+    """Return each group's total weight, and its mean and variance in each channel.
 
-    Values are taken relative to the group's first event, which is exact for a constant channel and accurate far from 0.
+    The group's first event is subtracted from the values before they are summed. This makes the result exact for a
+    constant channel, and keeps it accurate for values far from 0.
     """
     d = points.shape[1]
     mass, origin = np.zeros(count), np.zeros((count, d))
@@ -38,7 +42,10 @@ def group_moments(points: Floats, weights: Floats, groups: Ints, count: int) -> 
 
 @kernel
 def quantile(values: Floats, weights: Floats, share: float) -> float:
-    """Return the lowest value with at least that share of the weight at or below it. Reorders both arrays."""
+    """Return the weighted quantile: the lowest value with at least `share` of the weight at or below it.
+
+    Both arrays are reordered in place.
+    """
     target, start, stop = share * weights.sum(), 0, len(values)
     while True:
         a, b, c = values[start], values[(start + stop) // 2], values[stop - 1]
@@ -63,7 +70,10 @@ def quantile(values: Floats, weights: Floats, share: float) -> float:
 
 @kernel
 def group_medians(points: Floats, weights: Floats, groups: Ints, count: int) -> Floats:
-    """Return each group's median in each channel: midway between two values where the weight splits evenly."""
+    """Return each group's weighted median in each channel.
+
+    If the weight splits evenly between two values, the median is midway between them.
+    """
     medians, order = np.empty((count, points.shape[1])), np.argsort(groups, kind="mergesort")
     ends = np.cumsum(np.bincount(groups))
     for g in range(count):

@@ -8,7 +8,10 @@ from cytodist.numeric.arrays import Array, Floats, Ints
 from cytodist.numeric.jit import at, inline, kernel
 
 STEP_OFFSET = 0.4142
-"""Where the first of evenly spaced picks falls. It is no simple fraction, so rounding never decides a pick."""
+"""The offset of the evenly spaced picks in `draw`, as a fraction of one step.
+
+The offset is not a simple fraction, so that rounding error never decides which event is picked.
+"""
 
 
 class WeightedEvents(NamedTuple):
@@ -49,7 +52,7 @@ def _mix(state: np.uint64) -> np.uint64:
 
 @kernel
 def row_keys(values: Floats, ignored_bits: int) -> Array:
-    """Hash each row, with that many low bits of each value rounded away."""
+    """Hash each row, after rounding away the lowest `ignored_bits` bits of each value."""
     bits, keys = values.view(np.uint64), np.empty(len(values), np.uint64)
     half = at(1) << at(ignored_bits) >> at(1)
     for i in range(len(values)):
@@ -62,7 +65,7 @@ def row_keys(values: Floats, ignored_bits: int) -> Array:
 
 
 def _shuffled(events: WeightedEvents, seed: int) -> Ints:
-    """Return the rows in a seeded order that depends only on what they hold."""
+    """Return the row indices in a shuffled order that depends only on the seed and the rows' keys."""
     odd = np.random.default_rng(seed).integers(2**63, dtype=np.uint64) * np.uint64(2) + np.uint64(1)
     low = np.uint64(2 ** len(events.keys).bit_length() - 1)
     if low > 2**24:
@@ -74,9 +77,10 @@ def _shuffled(events: WeightedEvents, seed: int) -> Ints:
 
 
 def draw(events: WeightedEvents, count: int, seed: int) -> WeightedEvents:
-    """Draw `count` events at even steps of weight along a shuffled order, or keep all of a smaller sample.
+    """Draw `count` events by systematic sampling: shuffle the rows, and pick at equal steps of cumulative weight.
 
-    Repeating every event of a large sample does not change the draw.
+    A sample with no more than `count` rows is returned whole. For a larger sample, repeating every event does not
+    change the draw.
     """
     if len(events.weights) <= count:
         return events
@@ -87,9 +91,9 @@ def draw(events: WeightedEvents, count: int, seed: int) -> WeightedEvents:
 
 
 def thin(events: WeightedEvents, count: int, rng: np.random.Generator) -> tuple[WeightedEvents, WeightedEvents]:
-    """Pick `count` events at random, as a shorter acquisition would. Return them and the rest.
+    """Pick `count` events at random, as a shorter acquisition would. Return the picked events and the remaining ones.
 
-    Weights must count events, and add up to at least `count`.
+    The weights must be counts of events, and must add up to at least `count`.
     """
     order = _shuffled(events, 0)
     counts = events.weights[order].astype(np.int64)
@@ -98,16 +102,23 @@ def thin(events: WeightedEvents, count: int, rng: np.random.Generator) -> tuple[
 
 
 class Rarefaction(NamedTuple):
+    """How to subsample every sample to the same number of events, `depth`."""
+
     depth: int
     seed: int
     is_for_distances: bool
-    """For distances, each sample gets random numbers of its own, and one whose weights are shares is kept whole.
+    """Whether the subsamples will be used for distances between samples.
 
-    With shared numbers, samples that have few distinct events would make the same picks, and so seem too alike."""
+    If so, a sample whose weights are shares is kept whole, and each of the others gets its own random numbers. With the
+    same random numbers, samples that have few distinct events would make the same picks, and so seem too alike.
+    """
 
 
 def rarefied(events: WeightedEvents, rarefaction: Rarefaction) -> WeightedEvents:
-    """Rarefy a sample to a number of events. One that has fewer is kept whole."""
+    """Subsample the events at random to the rarefaction's depth.
+
+    If the weights are counts of events and add up to no more than the depth, the sample is kept whole.
+    """
     depth, seed, is_for_distances = rarefaction
     content = int((events.keys * np.ceil(events.weights % 2**32).astype(np.uint64)).sum())
     rng = np.random.default_rng([seed, content] if is_for_distances else seed)
@@ -121,7 +132,7 @@ def rarefied(events: WeightedEvents, rarefaction: Rarefaction) -> WeightedEvents
 
 @kernel
 def _runs(points: Floats, order: Ints) -> Ints:
-    """Number the runs of equal rows along an order, and return each row's number."""
+    """Go through the rows in the given order and number each run of equal rows. Return each row's run number."""
     groups, count = np.empty(len(order), np.int64), -1
     for k in range(len(order)):
         same = k > 0
@@ -133,7 +144,10 @@ def _runs(points: Floats, order: Ints) -> Ints:
 
 
 def distinct(points: Floats) -> tuple[Floats, Ints]:
-    """Return the distinct rows, in an order that depends only on what they hold, and each row's index among them."""
+    """Return the distinct rows, and for each original row its index among them.
+
+    The order of the distinct rows depends only on their values.
+    """
     groups = _runs(points, np.argsort(row_keys(points, 0)))
     rows = np.empty(groups.max() + 1, np.intp)
     rows[groups] = np.arange(len(groups))

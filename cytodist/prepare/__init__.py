@@ -1,4 +1,5 @@
-"""From a sample as it was read to the events that are compared.
+"""Turn a sample, as it was read, into the events that are compared.
 
-Preparation is an ordered list of steps. `preparation` lists and runs them, and `step` says what a step must provide.
+Preparation is an ordered list of steps. The module `preparation` lists and runs them, and the module `step` defines
+what a step must provide.
 """

@@ -1,4 +1,7 @@
-"""arcsinh in SIMD. It is most of the cost of preparing, and NumPy's is scalar on processors without AVX-512."""
+"""An arcsinh that uses SIMD.
+
+arcsinh takes most of the time of preparation, and NumPy's version is not vectorised on processors without AVX-512.
+"""
 
 import numpy as np
 
@@ -10,10 +13,10 @@ _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @fused_kernel
 def arcsinh(values: Floats, cofactor: float, out: Floats) -> None:
-    """Write arcsinh(values / cofactor) into another flat array, to within a few units in the last place.
+    """Write arcsinh(values / cofactor) into `out`, a separate flat array, to within a few units in the last place.
 
-    It is log(1 + t) for t = x + x^2 / (1 + sqrt(1 + x^2)). With 1 + t = 2^k m and m near 1, the
-    logarithm of m is twice the series of artanh((m - 1) / (m + 1)).
+    arcsinh(x) is log(1 + t), where t = x + x^2 / (1 + sqrt(1 + x^2)). Write 1 + t as 2^k m, with m near 1. Then log(m)
+    is 2 artanh((m - 1) / (m + 1)), which is computed from its series.
     """
     scale = 1 / cofactor
     for i in range(len(values)):

@@ -1,4 +1,4 @@
-"""Read a sample's events in blocks, without those that have a missing value or no weight."""
+"""Read a sample's events in blocks, dropping the events that have a missing or infinite value or a weight of 0."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,10 @@ from cytodist.prepare.step import Block, RawSample, Removal
 
 BLOCK_VALUES = 2**15
 FLOAT32_SPARE_BITS = 29
-"""An event's key ignores the bits that float32 lacks, so that a file and its CSV export give the same draws."""
+"""The number of low bits that float64 has and float32 lacks.
+
+An event's key ignores these bits, so that the same events are drawn from a file and from its CSV export.
+"""
 NON_FINITE = Removal("non_finite", "dropping those with missing values")
 WEIGHTLESS = Removal("weightless", "dropping those with a weight of 0")
 
@@ -34,7 +37,7 @@ def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
 
 
 def read_blocks(sample: RawSample, columns: list[int]) -> Iterator[Block]:
-    """Yield the events in the given columns, which may repeat."""
+    """Yield the sample's events in blocks that hold the given columns. A column may be listed more than once."""
     values, weights, _ = sample.events
     wanted, block_rows = np.array(columns), max(1, BLOCK_VALUES // len(columns))
     for start in range(0, len(values), block_rows):

@@ -1,4 +1,7 @@
-"""A job's samples as the steps of preparation see them while they are fitted: headers, but no events."""
+"""The cohort: what the steps of preparation know about a job's samples while they are being fitted.
+
+The steps see the samples' headers, but not their events.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,7 +18,10 @@ T = TypeVar("T")
 
 
 class Cohort:
-    """Finds the channels to compare in every sample. Lists have an item for each sample, unless they say otherwise."""
+    """A job's samples, with the channels to compare found in each of them.
+
+    Each list attribute has one item for each sample, unless its docstring says otherwise.
+    """
 
     def __init__(
         self,
@@ -35,7 +41,7 @@ class Cohort:
         self.columns = [self.selection.columns[index] for index in layout_indexes]
         """The column of each compared channel, or None where the sample lacks it."""
         self.used_columns = [{column for column in columns if column is not None} for columns in self.columns]
-        """The columns that are compared, or that a step reads. A step that reads more adds them when it is fitted."""
+        """The columns that are compared or that a step reads. A step that needs other columns adds them in `fit`."""
         self.spec = spec.model_copy(update={"channels": self.selection.labels})
         """The request, with the choices of the steps that have been fitted so far."""
         self.scale = JobScale(self.names, self.headers)
@@ -56,7 +62,10 @@ class Cohort:
         return layouts, indexes
 
     def by_channel(self, settings: Mapping[str, T], field: str) -> dict[int, T]:
-        """Turn the names in a field of `prepare` into indexes of the compared channels."""
+        """Return `settings` keyed by the index of the compared channel instead of by its name.
+
+        `field` names the field of `prepare` that the settings come from, for the error message.
+        """
         labels, by_index = self.selection.labels, {}
         for name, setting in settings.items():
             if name in labels:
@@ -65,7 +74,7 @@ class Cohort:
             columns = [layout.find(name) for layout in self._layouts]
             if all(column is None for column in columns):
                 listing = self._layouts[0].listing()
-                raise PreparationError(f"prepare.{field} names '{name}', which is no channel. {listing}")
+                raise PreparationError(f"prepare.{field} names '{name}', which is not a channel. {listing}")
             for column, compared in zip(columns, self.selection.columns, strict=True):
                 if column is not None and column in compared:
                     by_index[compared.index(column)] = setting

@@ -23,6 +23,7 @@ from cytodist.text.names import is_compensated, name_key
 
 WAY_OUT = 'Give a matrix in prepare.compensation, or set it to "none".'
 NO_SPILL = "no_spill"
+"""The code in `PreparationReport.skipped` for a sample whose events show that it is compensated already."""
 
 
 class ColumnSpillover(BaseModel, frozen=True):
@@ -31,7 +32,7 @@ class ColumnSpillover(BaseModel, frozen=True):
     columns: list[int]
     matrix: list[list[float]]
     is_checked: bool = False
-    """Whether the events are first searched for signs that they are compensated already."""
+    """Whether to check the events for signs of earlier compensation before the matrix is applied."""
 
     @cached_property
     def inverse(self) -> Floats:
@@ -57,7 +58,10 @@ def _content(spillover: Spillover | Matrix) -> Hashable:
 
 
 def _matrix_columns(channels: SampleChannels, names: list[str]) -> list[int | None]:
-    """Find a matrix's channels in a sample. A compensated twin is preferred, and then the exact spelling."""
+    """Return the sample's column for each channel that a matrix names, or None where the sample lacks the channel.
+
+    If several columns fit, one that is named as compensated is preferred, and then one with the exact spelling.
+    """
     alike = defaultdict(list)
     for column, channel in enumerate(channels.channels):
         alike[name_key(channel.name)].append(column)
@@ -74,12 +78,15 @@ def _matrix_columns(channels: SampleChannels, names: list[str]) -> list[int | No
 
 
 def _are_raw_counts(header: Header) -> bool:
-    """Compensation leaves fractions and negative values, so a sample with neither has had none."""
+    """Tell whether a sample's signals are all whole numbers with no negatives.
+
+    Compensation produces fractions and negative values, so such a sample has not been compensated.
+    """
     return all(channel.profile.whole and channel.profile.low >= 0 for channel in signals(header))
 
 
 def _usable_part(spillover: Spillover | Matrix, found: Sequence[int | None], sample: str) -> list[list[float]]:
-    """Return the matrix between the channels that a sample has, or refuse it."""
+    """Return the part of the matrix for the channels that the sample has. Refuse a matrix that cannot be applied."""
     whose = f"The spillover matrix {'given for' if isinstance(spillover, Matrix) else 'of'} '{sample}'"
     if not spillover.matrix:
         raise PreparationError(f"{whose} is damaged. {WAY_OUT}")
@@ -97,14 +104,18 @@ def _usable_part(spillover: Spillover | Matrix, found: Sequence[int | None], sam
 
 
 class _Matcher:
-    """Matches matrices to samples. The samples of one experiment share the work."""
+    """Matches spillover matrices to samples' columns. Samples with the same channels and matrix share one result."""
 
     def __init__(self, cohort: Cohort) -> None:
         self.cohort = cohort
         self._known: dict[Hashable, ColumnSpillover | None] = {}
 
     def match(self, spillover: Spillover | Matrix, index: int) -> ColumnSpillover | None:
-        """Return None if the sample shows that the matrix has been applied, or if it touches no column in use."""
+        """Match a matrix to the columns of the sample at `index`, or return None if it should not be applied.
+
+        A matrix is not applied if the channels are named as compensated, if the values are transformed already, or if
+        the matrix covers none of the columns that the job uses.
+        """
         cohort, header = self.cohort, self.cohort.headers[index]
         if header.spillover and cohort.scale.is_transformed(index):
             return None
@@ -134,7 +145,8 @@ def _header_warnings(
         *warn_about(
             (name for name, _, matrix, match in rows if matrix and not match),
             "already_compensated",
-            "The spillover matrix was not applied where the names or values show that it has been, or is not needed",
+            "The spillover matrix was not applied to these samples, because their channel names or values show that "
+            "they are compensated already, or because the job does not need the matrix",
         ),
         *warn_about(
             (name for name, _, matrix, _ in rows if not matrix) if any(matched) else (),
@@ -158,7 +170,11 @@ class CompensationStep(Step, frozen=True):
     name: Literal["compensation"] = "compensation"
     spillovers: PerSample[ColumnSpillover | None]
     choice: Literal["none", "file"] | Matrix
-    """What the resolved spec says: the matrix if all samples had the same, and "file" if they had their own."""
+    """The value of `compensation` in the resolved spec.
+
+    The value is "none" if no matrix is applied. It is the matrix itself if the request gave one, or if all samples use
+    the same one. Otherwise it is "file".
+    """
     header_warnings: list[Notice] = []
 
     @classmethod
@@ -207,7 +223,7 @@ class CompensationStep(Step, frozen=True):
         return spec.model_copy(update={"compensation": self.choice})
 
     def freeze(self, asked: Prepare, resolved: Prepare) -> Prepare:
-        """A later tube keeps its own matrix, unless the request gave one."""
+        """Let later samples use the matrix in their own file, unless the request gave a matrix or asked for "none"."""
         if isinstance(asked.compensation, str):
             return resolved.model_copy(update={"compensation": asked.compensation})
         return resolved
@@ -216,6 +232,6 @@ class CompensationStep(Step, frozen=True):
         return self.header_warnings + warn_about(
             (name for name, report in reports if was_found_compensated(report)),
             "already_compensated",
-            "The spillover matrix was not applied where the events show no spillover (set prepare.check_compensation "
-            "to false to apply it anyway)",
+            "The spillover matrix was not applied to these samples, because their events show no spillover (set "
+            "prepare.check_compensation to false to apply it anyway)",
         )

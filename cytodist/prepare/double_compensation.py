@@ -1,7 +1,8 @@
 """Tell from its events whether a sample has been compensated already, although nothing in the file says so.
 
-In raw data a detector reads at least what the other dyes spill into it. In compensated data that is gone: the events
-that are bright in another dye read about zero, and taking the spill off again would push them far below it.
+In raw data, a detector reads at least what the other dyes spill into it. In compensated data that spill has been
+removed, so events that are bright in another dye read about zero in this detector. Subtracting the spill a second time
+would push them far below zero.
 """
 
 import numpy as np
@@ -12,16 +13,22 @@ from cytodist.numeric.jit import at, kernel
 JUDGED_EVENTS = 1024
 MIN_BRIGHT = 20
 CLEAR_OF_NOISE = 2
-"""An event tells only if its expected spill is this many times the spread of the detector's dimmest events."""
+"""An event is judged only if its expected spill is over this many times the spread of the detector's dimmest events."""
 MISSING_SPILL, PRESENT_SPILL = 0.3, (0.7, 1.3)
-"""A reading below the first share of its expected spill lacks that spill, and one within the range shows it."""
+"""Limits on the ratio of an event's reading to its expected spill.
+
+Below `MISSING_SPILL` the spill is missing, and within the range `PRESENT_SPILL` it is present.
+"""
 TELLING_SHARE = 0.1
-"""A detector counts as lacking or showing its spill if this share of its bright events do."""
+"""A detector is counted only if the spill is missing, or is present, in more than this share of its bright events."""
 
 
 @kernel
 def _picked(values: Array, columns: Ints, share: float) -> Floats:
-    """Return about that share of the events, chosen by their own values so that the order of rows cannot matter."""
+    """Return about `share` of the events, with a row for each of the `columns` and a column for each event.
+
+    Events are chosen by their own values, so the order of the sample's rows does not affect the choice.
+    """
     rows, count = np.empty(len(values), np.int64), 0
     first, last = at(columns[0]), at(columns[-1])
     for i in range(len(values)):
@@ -54,7 +61,10 @@ def _votes(readings: Floats, spills: Floats, noises: Floats) -> tuple[int, int]:
 
 
 def is_compensated_already(values: Array, columns: Ints, inverse: Floats) -> bool:
-    """Tell whether clearly more detectors lack their spill than show it. `inverse` would compensate `columns`."""
+    """Tell whether the detectors that lack their expected spill outnumber those that show it by more than two to one.
+
+    `inverse` is the inverse of the spillover matrix of `columns`.
+    """
     readings = _picked(values, columns, JUDGED_EVENTS / len(values))
     readings = np.ascontiguousarray(readings[:, np.isfinite(readings).all(axis=0)])
     if readings.shape[1] < MIN_BRIGHT:

@@ -26,7 +26,7 @@ def transformed(values: Floats, transform: Transform) -> Floats:
 
 
 def transformed_by_column(values: Floats, transforms: Sequence[Transform]) -> Floats:
-    """Return a table with each column under its own transform."""
+    """Return the values with each column transformed by its own transform."""
     if transforms.count(transforms[0]) == len(transforms):
         return transformed(values, transforms[0])
     out = np.empty(values.shape)

@@ -24,7 +24,7 @@ OUTSIDE_GATE = Removal("gate", "the gate")
 
 
 class GateNames(BaseModel):
-    """What the names in a gate mean in one sample."""
+    """The columns, text columns and gate-file bindings that the names in a gate refer to, in one sample."""
 
     columns: dict[str, int] = {}
     labels: dict[str, tuple[int, list[str]]] = {}
@@ -43,7 +43,7 @@ def _channel_names(gate: Range | Polygon | Label) -> Sequence[str]:
 
 
 def _label_texts(gate: Label) -> list[str]:
-    """Return a gate's values as a table's reader writes them, with composed accents."""
+    """Return a label gate's values as text in Unicode NFC, the form in which the table reader stores labels."""
     return [unicodedata.normalize("NFC", as_text(value)) for value in gate.values]
 
 
@@ -64,7 +64,7 @@ def _find_names(gate: Gate, cohort: Cohort, index: int) -> GateNames:
 
 
 def _check_gate(gate: Gate, names: Sequence[GateNames]) -> None:
-    """Refuse a polygon on an automatic scale, and a label that no sample has, which is most likely misspelt."""
+    """Refuse a polygon whose transform has an "auto" parameter, and a label that no sample has (probably a typo)."""
     for part in simple_gates(gate):
         if isinstance(part, Polygon) and part.transform != "none" and "auto" in dict(part.transform).values():
             raise PreparationError("The transform of a polygon gate needs its parameters as numbers.")
@@ -77,7 +77,10 @@ def _check_gate(gate: Gate, names: Sequence[GateNames]) -> None:
 
 
 class _SampleGate:
-    """A gate at work on one sample. The populations of gate files are found at once, for all its events."""
+    """Applies a gate to one sample.
+
+    Populations from gate files are computed up front for all the sample's events, and not block by block.
+    """
 
     def __init__(self, gate: Gate, names: GateNames, sample: RawSample) -> None:
         self.names, self.events = names, sample.events

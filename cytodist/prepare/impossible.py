@@ -11,13 +11,13 @@ from cytodist.prepare.step import Block, Operation, PreparationReport, RawSample
 from cytodist.specs.prepare import Prepare
 from cytodist.text.messages import Notice, warn_about
 
-IMPOSSIBLE = Removal("impossible", 'dropping impossible values, which prepare.impossible "keep" prevents')
+IMPOSSIBLE = Removal("impossible", 'dropping impossible values (set prepare.impossible to "keep" to keep them)')
 FACTOR_IF_LINEAR, FACTOR_IF_TRANSFORMED = 1e5, 8
-"""A value is impossible if it is this many times the size of the sample's others."""
+"""A value is impossible if its magnitude is more than this many times that of the sample's other values."""
 
 
 def _limit(cohort: Cohort, index: int) -> float | None:
-    """Return the size past which a sample's values are impossible, or None if it has no such value."""
+    """Return the magnitude above which a sample's values are impossible, or None if no value is that large."""
     markers = cohort.scale.of_samples[index]
     profiles = [cohort.headers[index].channels[column].profile for column in cohort.used_columns[index]]
     extent = max(1.0, markers.brightest, -markers.lowest, *(max(profile.high, -profile.low) for profile in profiles))

@@ -15,7 +15,7 @@ from cytodist.prepare.scale import (
 from cytodist.sample import Channel, Header
 from cytodist.text.messages import listed, quoted
 
-WAY_OUT = "Say what to do with prepare.transform, or leave them out."
+WAY_OUT = "Set prepare.transform explicitly, or leave the samples that differ out of the job."
 
 
 def _is_too_wide(sample: MarkerSpread) -> bool:
@@ -24,7 +24,11 @@ def _is_too_wide(sample: MarkerSpread) -> bool:
 
 
 class JobScale:
-    """Where a method takes `columns`, they are one channel's column in each sample, or None where a sample lacks it."""
+    """Decides whether a job's values are linear or transformed, and checks that its samples agree.
+
+    In the methods that take `columns`, that argument describes one channel: it gives the channel's column in each
+    sample, or None where a sample lacks the channel.
+    """
 
     def __init__(self, names: Sequence[str], headers: Sequence[Header]) -> None:
         self._names, self._headers = names, headers
@@ -35,7 +39,7 @@ class JobScale:
         return [name for name, own in zip(self._names, self.of_samples, strict=True) if own.scale == scale]
 
     def is_transformed(self, index: int) -> bool:
-        """Tell whether one sample is transformed already. One that does not show its scale has that of the job."""
+        """Tell whether one sample is transformed already. A sample whose own scale is unknown takes the job's scale."""
         own, job = self.of_samples[index], self.of_job
         if job.scale == "linear":
             return own.is_transformed_beside(job.cofactor, job.is_mass)
@@ -74,15 +78,16 @@ class JobScale:
         return job.scale == "linear"
 
     def transformed_columns(self, index: int) -> set[int]:
-        """Return the columns of a linear sample that were transformed while its others were not."""
+        """Return the columns that look transformed in a sample that is otherwise linear."""
         own, channels = self.of_samples[index], self._headers[index].channels
         return {column for column, channel in enumerate(channels) if own.looks_transformed(channel.profile)}
 
     def channels_at(self, columns: Sequence[int | None]) -> list[tuple[int, Channel]]:
-        """Return the index of each sample that has the channel, with the channel."""
+        """Return a pair of the sample's index and its `Channel`, for each sample that has the channel."""
         return [(k, self._headers[k].channels[column]) for k, column in enumerate(columns) if column is not None]
 
     def is_channel_linear(self, label: str, columns: Sequence[int | None]) -> bool:
+        """Tell whether one channel holds linear values. Refuse it if it is transformed in only some linear samples."""
         present = self.channels_at(columns)
         if not self.is_linear:  # Scatter often stays linear in a file whose markers were transformed.
             return all(channel.kind != "marker" and channel.profile.high > MAX_DISPLAY for _, channel in present)
@@ -92,7 +97,10 @@ class JobScale:
         return not done
 
     def cofactor_of(self, columns: Sequence[int | None]) -> float:
-        """Return a channel's cofactor. A channel with no log amplifier, beside others that have one, gets 150."""
+        """Return a channel's arcsinh cofactor.
+
+        This is the job's cofactor, except that a linear channel on an instrument with log amplifiers gets 150.
+        """
 
         def lacks_amplifier(index: int, channel: Channel) -> bool:
             is_declared = any(other.log_floor for other in self._headers[index].channels)

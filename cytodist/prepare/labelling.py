@@ -1,4 +1,4 @@
-"""Put a request's panel onto the samples' channels, in place of what their files say."""
+"""Apply a request's panel to the samples: its markers and kinds replace the ones from the files."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,10 @@ def _key(name: str) -> str:
 
 
 class _PanelLabels:
-    """A panel names the markers. A signal that it leaves out or leaves blank is unlabelled, and so not compared."""
+    """Labels channels from a panel.
+
+    A marker channel that the panel leaves out, or gives no marker, becomes "unlabelled" and is not compared by default.
+    """
 
     def __init__(self, panel: PanelTable) -> None:
         from cytodist.io.panel import read_panel  # Polars is slow to import.
@@ -42,7 +45,8 @@ class _PanelLabels:
         row = self.rows[key]
         if row.kind or not row.marker:
             return replace(channel, marker=row.marker, kind=row.kind or ("unlabelled" if is_signal else channel.kind))
-        # Beside a known marker, the name and label decide as they would in a file: FSC-A stays scatter, and DNA1 DNA.
+        # The panel gives no kind, so the name and the marker decide it, as they would in a file. For example, FSC-A
+        # stays "scatter" and DNA1 stays "dna". `kinds_of` judges columns together, so a typical marker is added.
         beside = Column("Nd142Di" if metal_tag(channel.name) else "FITC-A", "CD3", False)
         [kind, _] = kinds_of((Column(channel.name, row.marker, False), beside))
         return replace(channel, marker=row.marker, kind="marker" if kind == "twin" else kind)
@@ -52,10 +56,10 @@ class _PanelLabels:
         return header.model_copy(update={"channels": list(map(self._labelled, header.channels))})
 
     def check_all_found(self, example: Header) -> None:
-        """Refuse a row of the panel whose channel no sample has. Otherwise its marker would be ignored."""
+        """Refuse a panel that gives a marker for a channel that no sample has, rather than ignore that marker."""
         if unknown := [row.channel for key, row in self.rows.items() if row.marker and key not in self.used]:
             raise PreparationError(
-                f"prepare.panel names {quoted(unknown, 30)}, which no sample has. One has "
+                f"prepare.panel names {quoted(unknown, 30)}, which no sample has. The first sample has "
                 f"{quoted((channel.name for channel in example.channels), 60)}."
             )
 

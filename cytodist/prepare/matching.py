@@ -16,7 +16,7 @@ NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label")
 
 
 class SampleChannels:
-    """One sample's channels, under the job's aliases. Samples with the same channels share one of these."""
+    """One sample's channels, renamed by the job's aliases. Samples with the same channels share one instance."""
 
     def __init__(self, sample: str, channels: Sequence[Channel], aliases: Mapping[str, str]) -> None:
         by_name = {name_key(old): new for old, new in aliases.items()}
@@ -37,7 +37,10 @@ class SampleChannels:
         ]
 
     def _one(self, label: str, columns: list[int]) -> int | None:
-        """Choose among columns that all fit a label. A marker is preferred to its twin, and then the exact spelling."""
+        """Choose one of the columns that fit a label, or refuse the label if it is ambiguous.
+
+        A column that is not a twin is preferred, and then a column with the label's exact spelling.
+        """
         columns = [k for k in columns if self.channels[k].kind != "twin"] or columns
         columns = [k for k in columns if label in (self.names[k], self.markers[k])] or columns
         if len(columns) > 1:
@@ -54,7 +57,10 @@ class SampleChannels:
         return self._one(label, [k for k, antigen in enumerate(self.antigens) if key and antigen == key])
 
     def find(self, label: str) -> int | None:
-        """Find what a person typed: a name, a marker, or a word of one such as CD4 for `CD4 FITC`."""
+        """Return the column that a user's label refers to, or None.
+
+        The label may be a channel's name, its marker, or one word of either, such as CD4 for `CD4 FITC`.
+        """
         for search, text in ((self.by_name, label), (self.by_name, split_heading(label)[0]), (self.by_marker, label)):
             if (column := search(text)) is not None:
                 return column
@@ -67,7 +73,7 @@ class SampleChannels:
     def matching(self, pattern: str) -> list[str]:
         """Return the names of the channels whose name or marker fits a pattern, in which `*` stands for any text.
 
-        Only channels that can be compared count: not scatter, time or bookkeeping, unless nothing else fits.
+        Scatter, time, bookkeeping and twin channels are left out, unless no other channel fits.
         """
         literal = re.sub(r"[\[?]", r"[\g<0>]", pattern.casefold())
         texts = zip(self.names, self.markers, strict=True)
@@ -77,22 +83,24 @@ class SampleChannels:
         return [self.names[k] for k in best or signals or found]
 
     def require(self, label: str, purpose: str) -> int:
+        """Like `find`, but refuse a label that fits no channel. `purpose`, such as "to gate on", goes in the error."""
         column = self.find(label)
         if column is None:
             raise PreparationError(f"'{self.sample}' has no channel '{label}' {purpose}. {self.listing()}")
         return column
 
     def listing(self) -> str:
+        """Return a sentence that lists the sample's channels, for an error message."""
         pairs = zip(self.names, self.markers, strict=True)
         return f"It has {listed((f'{name} ({marker})' if marker else name for name, marker in pairs), 60)}."
 
 
 @dataclass
 class Selection:
-    """The job's channels, and their columns in each distinct list of channels."""
+    """The channels that a job compares. `columns` has their columns in each layout (each distinct list of channels)."""
 
     labels: list[str]
-    """How the resolved spec asks for each."""
+    """The name or marker by which the resolved spec asks for each channel."""
     names: list[str]
     markers: list[str | None]
     columns: list[list[int | None]]
@@ -100,20 +108,24 @@ class Selection:
 
 
 def _changes_detector(name: str, marker: str, layouts: Sequence[SampleChannels]) -> bool:
-    """Tell whether every sample has a marker, although some lack the detector that carries it in this one."""
+    """Tell whether a marker moves between detectors: every sample has it, but some lack the detector `name`."""
     lacks_detector = any(layout.by_name(name) is None for layout in layouts)
     return lacks_detector and all(layout.by_marker(marker) is not None for layout in layouts)
 
 
 def _default_labels(layouts: Sequence[SampleChannels], by_marker: bool) -> list[str]:
-    """Label every marker channel of any sample: by its name, or by its marker where the detectors differ."""
+    """Return a label for each channel that is a marker in any sample.
+
+    The label is the channel's name. The marker is used instead with `by_marker`, or if it moves between detectors.
+    """
     labels: list[str] = []
     unused = {name_key(p.names[k]) for p in layouts for k, c in enumerate(p.channels) if c.kind == "unlabelled"}
     for layout in layouts:
         taken = {layout.by_name(label) for label in labels} | {layout.by_marker(label) for label in labels}
         for column, channel in enumerate(layout.channels):
             name, marker = layout.names[column], layout.markers[column]
-            is_unused = not marker and name_key(name) in unused  # Unlabelled in a stained tube, so unused in a control.
+            # A control may have no labels at all, so a detector that is unlabelled in a stained tube is left out of it.
+            is_unused = not marker and name_key(name) in unused
             if channel.kind == "marker" and column not in taken and not is_unused:
                 labels.append(marker if marker and (by_marker or _changes_detector(name, marker, layouts)) else name)
     return labels
@@ -148,7 +160,7 @@ def _no_markers(layout: SampleChannels) -> PreparationError:
 
 
 def _clash(label: str, layouts: Sequence[SampleChannels], columns: Sequence[int | None]) -> str | None:
-    """Describe the different markers that one detector carries, if it does."""
+    """If a detector carries different markers in different samples, describe them for a message. Else return None."""
     carried = {
         layout.antigens[column]: f"{marker} in '{layout.sample}'"
         for layout, column in zip(layouts, columns, strict=True)

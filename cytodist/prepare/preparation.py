@@ -48,11 +48,11 @@ class Preparation(BaseModel, defer_build=True):
 
     @property
     def marker_clashes(self) -> list[str]:
-        """The warnings that a compared detector carries different markers in different samples."""
+        """The messages of the warnings about detectors that carry different markers in different samples."""
         return [warning["message"] for warning in self.warnings if warning["code"] == MARKERS_DIFFER]
 
     def __reduce__(self) -> tuple[Callable[[str], Self], tuple[str]]:
-        """Go from one process to another as JSON, because pickle cannot find a class such as `PerSample[int]`."""
+        """Pickle the preparation as JSON, because pickle cannot look up a generic class such as `PerSample[int]`."""
         return self.model_validate_json, (self.model_dump_json(),)
 
 
@@ -66,8 +66,8 @@ def fit_preparation(
 ) -> Preparation:
     """Find the channels and fit every step to the samples' headers, or refuse the request.
 
-    With `may_be_missing` a sample can lack some channels. With `by_marker` a channel is its marker, whichever detector
-    carries it.
+    With `may_be_missing`, a sample may lack some of the channels. With `by_marker`, channels are identified by their
+    marker, whichever detector carries it.
     """
     cohort = Cohort(spec, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker)
     steps: list[AnyStep] = []
@@ -91,7 +91,7 @@ def fit_preparation(
 
 
 def phrases_of(spec: Prepare) -> list[str]:
-    """Say what each step did under a resolved spec, in their order."""
+    """Return a phrase for each step that does something under a resolved spec, in the order of the steps."""
     return [phrase for step_type in get_args(AnyStep) if (phrase := step_type.phrase(spec))]
 
 
@@ -112,7 +112,7 @@ def _operations(steps: Sequence[Step], sample: RawSample, compared: list[int]) -
 
 
 def apply_steps(steps: Sequence[Step], sample: RawSample, columns: Sequence[int | None]) -> PreparedSample:
-    """Run the steps on a sample's events, and return the compared `columns`. One that the sample lacks is NaN."""
+    """Run the steps on a sample's events, and return the compared `columns`. A channel that the sample lacks is NaN."""
     stand_in = next(column for column in columns if column is not None)
     operations, read = _operations(steps, sample, [stand_in if column is None else column for column in columns])
     total, given_weights = len(sample.events.values), sample.events.weights

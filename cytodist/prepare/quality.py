@@ -1,4 +1,4 @@
-"""What the manager of a core facility would want to be told about a job's samples."""
+"""Quality warnings about a job's samples, such as saturated channels, differing voltages and too few events."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ SATURATED_SHARE = 0.01
 
 
 def _is_saturated(header: Header, channel: Channel) -> bool:
-    """Tell whether events pile up on the highest value. Small values with few levels, such as 0 and 1, do not count."""
+    """Tell whether events pile up at a channel's highest value.
+
+    A channel that reaches no higher than 200 is never saturated, since it may have only a few levels, such as 0 and 1.
+    """
     profile = channel.profile
     piles_up = profile.share_at_highest > max(SATURATED_SHARE, 5 / header.events)
     return piles_up and profile.highest > 200 and profile.lowest < profile.highest
 
 
 def acquisition_warnings(cohort: Cohort) -> list[Notice]:
-    """Warn of what the samples' headers show."""
+    """Return the warnings that can be found from the samples' headers, without reading their events."""
     saturated: dict[str, list[str]] = defaultdict(list)
     voltages: dict[str, set[float]] = defaultdict(set)
     copies: dict[str, list[str]] = defaultdict(list)
@@ -50,7 +53,7 @@ def acquisition_warnings(cohort: Cohort) -> list[Notice]:
         *warn_about(
             (info.name for info, header, _ in cohort.samples if READ_DIFFERENTLY in header.warnings),
             READ_DIFFERENTLY["code"],
-            "This release splits the files of these samples differently, so upload them again",
+            "This release splits the files of these samples differently, so upload those files again",
         ),
         *warn_about(
             sorted(instruments) if len(instruments) > 1 else (), "instruments_differ", "The instruments differ"
@@ -64,7 +67,7 @@ def acquisition_warnings(cohort: Cohort) -> list[Notice]:
 
 
 def event_warnings(reports: Sequence[tuple[str, PreparationReport]]) -> list[Notice]:
-    """Warn of what shows only once the events are prepared, given each sample's name and report."""
+    """Return the warnings that are known only after the events are prepared, given each sample's name and report."""
     smallest_first = sorted(reports, key=lambda row: row[1].events)
     return [
         *warn_about(

@@ -1,8 +1,8 @@
 """Tell whether samples hold linear intensities, and which arcsinh cofactor suits them.
 
-The rule reads the columns' names and each marker's quantiles in each sample, so neither a few wild events nor the order
-of the rows can change its answer. The only keyword that counts is a log amplifier's $PnE, by which the reader itself
-has made the values linear.
+The decision uses the columns' names and each marker's quantiles in each sample, so neither a few outliers nor the order
+of the rows can change it. The only FCS keyword that it uses is $PnE, which declares a log amplifier. The FCS reader has
+already used that keyword to make the values linear.
 """
 
 import math
@@ -17,21 +17,21 @@ from cytodist.sample import Channel, Header, Kind, Profile
 from cytodist.text.names import name_key, split_pulse
 
 MAX_TRANSFORMED = 16
-"""No usual transform gives more: arcsinh(2^18 / 5) is 11.6."""
+"""No usual transform gives a value above this. For example, arcsinh(2^18 / 5) is 11.6."""
 IMPOSSIBLE_IF_TRANSFORMED = 8 * MAX_TRANSFORMED
 MIN_STAINED = 3
 """After any usual arcsinh, a stained marker reaches past this."""
 MAX_DIM = 200
-"""Below this, values need a bright tail to count as linear intensities."""
+"""If the top is no higher than this, the values need a bright tail to count as linear intensities."""
 MAX_DISPLAY = 4096
 """The highest channel number of the display scales that analysis programs export."""
 MAX_FOUR_DECADES = 10_300
 MAX_CONVENTIONAL = 300_000
 """A little past the 18 bits of a conventional cytometer."""
 MIN_EVENTS = 50
-"""Fewer events than this show no shape."""
+"""With fewer events than this, the shape of a distribution cannot be judged."""
 DECADES = 50
-"""Values span decades if the top is this many times the bottom."""
+"""Values are said to span decades if the highest are more than this many times the lowest."""
 MASS_COFACTOR, FLOW_COFACTOR, SPECTRAL_COFACTOR = 5.0, 150.0, 6000.0
 NARROW_NOISE = 8
 """An instrument whose noise is below this has a narrow range, as a MACSQuant or a Guava does."""
@@ -50,11 +50,15 @@ def signals(header: Header) -> list[Channel]:
 
 
 def _top(profile: Profile) -> float:
-    """Display scales keep long negative tails, so the negative side counts only if a quarter of the events is there."""
+    """Return how far a channel reaches: its 99th percentile, or the size of a negative 25th percentile if larger.
+
+    Display scales keep long negative tails, so the negative side counts only if a quarter of the events are there.
+    """
     return max(profile.p99, -profile.p25)
 
 
 def _noise(profile: Profile) -> float:
+    """Return how far from zero a channel's dim events lie."""
     return max(-profile.p02, profile.p25)
 
 
@@ -70,7 +74,7 @@ def _top_of_kind(headers: Sequence[Header], kind: Kind) -> float:
 
 
 class MarkerSpread:
-    """How the markers of one sample, or of a whole job, are spread, and what follows from that."""
+    """The spread of the marker values in one sample or a whole job, and the scale and cofactor that it implies."""
 
     def __init__(self, headers: Sequence[Header]) -> None:
         self._headers = headers
@@ -81,13 +85,16 @@ class MarkerSpread:
         """The highest 99th percentile of any marker in any sample."""
         self.brightest = max(profile.high for profile in self._profiles)
         self.lowest = min(profile.low for profile in self._profiles)
-        """`brightest` and `lowest` are the extremes, apart from a few events."""
+        """`brightest` and `lowest` are the highest and lowest values of any marker, ignoring a few outliers."""
         self.scatter_top = _top_of_kind(headers, "scatter")
         self.is_whole = all(profile.whole for profile in self._profiles)
 
     @cached_property
     def _bright_profiles(self) -> list[Profile]:
-        """A channel that may be transformed says nothing about the instrument's noise."""
+        """The profiles of the channels that are too bright to be transformed, or all profiles if there are none.
+
+        A channel that may be transformed says nothing about the instrument's noise.
+        """
         return [profile for profile in self._profiles if profile.high > MAX_TRANSFORMED] or self._profiles
 
     @cached_property
@@ -102,7 +109,10 @@ class MarkerSpread:
 
     @cached_property
     def is_mass(self) -> bool:
-        """Mass data has metal names, or many zeros and no optical channel. Randomised counts can be as low as -1."""
+        """Whether the values come from a mass cytometer.
+
+        Mass data has metal names, or else many zeros and no optical channel. Its randomised counts can be as low as -1.
+        """
         names = {(channel.name, channel.marker or "") for channel in self._channels}
         if is_mass(tuple(sorted(names))):
             return True
@@ -114,10 +124,11 @@ class MarkerSpread:
 
     @cached_property
     def log_floor(self) -> float | None:
-        """The lowest value that the log amplifiers can give, if the markers have them.
+        """The lowest value that the log amplifiers can give, or None if the markers are not log-amplified.
 
-        An export has lost $PnE. Its markers are then fractions from 0.1 or 1 upwards that span decades, and they either
-        start near that floor or end within four decades.
+        An exported table has no $PnE, so log amplifiers are then recognised from the values. The markers are fractional
+        numbers from 0.1 or 1 upwards that span decades, and they either start near that floor or end within four
+        decades.
         """
         if declared := [channel.log_floor for channel in self._channels if channel.log_floor]:
             return float(f"{max(declared):.1g}")
@@ -136,7 +147,10 @@ class MarkerSpread:
         return self.brightest > 20 * self.noise
 
     def _scale_of_small_values(self) -> Scale:
-        """Values this small are transformed, unless the instrument's range is narrow or the tube is unstained."""
+        """Judge values whose top is at most `MAX_TRANSFORMED`.
+
+        Such values are transformed, unless the instrument's range is narrow or the tube is unstained.
+        """
         has_narrow_scatter = MAX_TRANSFORMED < self.scatter_top <= MAX_FOUR_DECADES
         if has_narrow_scatter and self.lowest < 0 and (self.top < MIN_STAINED or self._has_bright_tail()):
             return "linear"
@@ -147,7 +161,11 @@ class MarkerSpread:
         return "unknown" if self.is_whole or is_wide_noise or has_linear_dna else "transformed"
 
     def _scale_of_middling_values(self) -> Scale:
-        """Linear markers start near zero. A display scale lifts their dim events, or holds whole channel numbers."""
+        """Judge values whose top is between `MAX_TRANSFORMED` and `MAX_DISPLAY`.
+
+        Linear markers start near zero. A display scale lifts the dim events away from zero, or holds whole channel
+        numbers.
+        """
         starts_near_zero = [p for p in self._profiles if p.p02 < self.top / DECADES and p.p25 < self.top / 6]
         share_near_zero = len(starts_near_zero) / len(self._profiles)
         if self.scatter_top > MAX_DISPLAY:  # The scatter is linear, but a program may transform the markers alone.
@@ -179,7 +197,11 @@ class MarkerSpread:
         return "digital" if self.lowest < -1 and self.noise >= NARROW_NOISE else None
 
     def _is_unmixed_spectral(self) -> bool:
-        """Unmixing spreads the negative events far wider than compensation does."""
+        """Tell whether the values are unmixed spectral data.
+
+        The signs are an autofluorescence channel, or negative events that spread far wider than compensation leaves
+        them.
+        """
         is_wide = max(self.brightest, self.scatter_top) > MAX_CONVENTIONAL
         others = (c.name for header in self._headers for c in header.channels if c.kind == "instrument")
         return self._negatives > (300 if is_wide else 1000) or any(
@@ -188,7 +210,7 @@ class MarkerSpread:
 
     @cached_property
     def cofactor(self) -> float:
-        """The usual cofactor for the kind of instrument, or its noise where that is far from the usual."""
+        """The arcsinh cofactor: the usual one for the kind of instrument, or the noise if that is far from usual."""
         if self.is_mass:
             return MASS_COFACTOR
         if self.log_floor:
@@ -201,7 +223,10 @@ class MarkerSpread:
         return _rounded(noise) if self._negatives <= 0 and noise > 2 * FLOW_COFACTOR else FLOW_COFACTOR
 
     def is_transformed_beside(self, cofactor: float, is_mass: bool) -> bool:
-        """Tell whether this sample is transformed, and is not just an unstained control among linear samples."""
+        """Tell whether this sample, in a job of linear samples, is transformed and not just an unstained control.
+
+        `cofactor` and `is_mass` describe the whole job.
+        """
         if self.scale == "display":  # Autofluorescence lifts a control's events off zero too, but not far.
             return self.is_whole or self.noise > 2 * cofactor
         return self.scale == "transformed" and (is_mass or cofactor > NARROW_NOISE)

@@ -1,4 +1,4 @@
-"""The step that takes a mean off each channel, and divides it by a spread."""
+"""The step that standardises each channel: it subtracts a mean and divides by a spread."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -24,7 +24,10 @@ class ChannelMoments(Struct):
 
 
 class StandardizationStep(SurveyingStep[ChannelMoments], frozen=True):
-    """The lists have an item for each channel. They are empty until the survey, unless the request gives them."""
+    """Standardises the compared channels.
+
+    `means` and `spreads` have an item for each channel. They are empty until the survey, unless the request gives them.
+    """
 
     name: Literal["standardization"] = "standardization"
     means: list[float] = []
@@ -71,7 +74,7 @@ class StandardizationStep(SurveyingStep[ChannelMoments], frozen=True):
 
     @cached_property
     def _digest(self) -> str:
-        """The events are the same whether the numbers were given or surveyed."""
+        """A hash of the means and spreads. `is_surveyed` is left out, because it does not change the events."""
         return digest(self.means, self.spreads)
 
     def operation(self, sample: RawSample, wanted: list[int]) -> Operation:

@@ -31,7 +31,7 @@ class PreparationReport(Struct):
     """What preparation did to one sample."""
 
     events: int = 0
-    """How many are left, before any common depth."""
+    """The number of events that are left, before any subsampling to a common depth."""
     removed: dict[str, int] = {}
     """How many events were removed, by the code of each `Removal`."""
     skipped: list[str] = []
@@ -43,10 +43,10 @@ class Removal(NamedTuple):
 
     code: str
     phrase: str
-    """Ends the sentence "The sample has no events left after ..."."""
+    """The words that complete the sentence "The sample has no events left after ..."."""
 
     def counts_in(self, reports: Sequence[tuple[str, PreparationReport]]) -> list[str]:
-        """Name each sample that lost events for this reason, with their number."""
+        """Return "name (count)" for each sample that lost events for this reason."""
         return [f"{name} ({report.removed[self.code]:,})" for name, report in reports if self.code in report.removed]
 
 
@@ -58,14 +58,14 @@ class RawSample:
     name: str
     events: Events
     gate_file: Callable[[str], Path]
-    """Finds a gate file from the name that the spec gives it."""
+    """A function that returns the path of a gate file, given the name that the spec uses for it."""
     report: PreparationReport
     last_removal: Removal | None = None
 
 
 @dataclass
 class Block:
-    """Some of a sample's events, few enough to stay in the processor's cache. A step changes it in place."""
+    """A block of a sample's events, small enough to stay in the processor's cache. Steps change it in place."""
 
     sample: RawSample
     values: Floats
@@ -75,7 +75,7 @@ class Block:
     """A hash of each event as it was read."""
 
     def keep_only(self, is_kept: Mask, removal: Removal) -> None:
-        """Remove the other events, and count them in the sample's report."""
+        """Remove the events for which `is_kept` is false, and count them in the sample's report."""
         kept = np.flatnonzero(is_kept)
         if count := len(is_kept) - len(kept):
             removed = self.sample.report.removed
@@ -96,7 +96,7 @@ class Step(BaseModel, frozen=True, defer_build=True):
     """A step of preparation, as it was fitted to a cohort."""
 
     name: str
-    """Each subclass gives this one value of its own, by which a stored step is read back."""
+    """The step's name. Each subclass has its own fixed name, which selects the class when a stored step is loaded."""
 
     @classmethod
     @abstractmethod
@@ -116,33 +116,38 @@ class Step(BaseModel, frozen=True, defer_build=True):
 
     @abstractmethod
     def key(self, index: int) -> str:
-        """Return a text that differs whenever the step would do something else to this sample's events.
+        """Return a cache key that changes whenever the step would treat the events of sample `index` differently.
 
-        Cached summaries are found by it, so it must cover the sample's own settings as well as the shared ones.
+        Cached summaries are looked up by this key, so it must cover the sample's own settings as well as the shared
+        ones.
         """
 
     @classmethod
     @abstractmethod
     def phrase(cls, spec: Prepare) -> str | None:
-        """Say what the step did under a resolved spec, in words that follow "Events were". None if it did nothing."""
+        """Return a phrase for what the step does under a resolved spec, or None if it does nothing.
+
+        The phrase must complete the sentence "Events were ...".
+        """
 
     def resolve(self, spec: Prepare) -> Prepare:
-        """Write what was chosen into the spec, so that the same spec gives the same events again."""
+        """Return the spec with this step's choices filled in, so that running it again gives the same events."""
         return spec
 
     def freeze(self, asked: Prepare, resolved: Prepare) -> Prepare:
-        """Change the resolved spec for a reference, so that it also suits samples that come later."""
+        """Return the spec that a reference stores: `resolved`, changed so that it also suits later samples."""
         return resolved
 
     def warnings(self, reports: Sequence[tuple[str, PreparationReport]]) -> list[Notice]:
-        """Say what a user should know, given each sample's name and report."""
+        """Return this step's warnings, given each sample's name and report."""
         return []
 
 
 class SurveyingStep(Step, Generic[T], frozen=True):
-    """A step that may need the events, and not only the headers, to be fitted. `T` is what it finds in one sample.
+    """A step whose fit may need a survey: a pass over the events of every sample.
 
-    A job calls `survey` on every sample, in tasks of its own, and goes on with the step that `refit` returns.
+    `T` is the type of the survey's findings for one sample. A job calls `survey` on every sample, in separate tasks,
+    and then continues with the step that `refit` returns.
     """
 
     @property
@@ -156,7 +161,7 @@ class SurveyingStep(Step, Generic[T], frozen=True):
 
     @abstractmethod
     def survey(self, index: int, events: WeightedEvents) -> T:
-        """Look at one sample's events, as the steps before this one leave them."""
+        """Return the findings for one sample, whose events have been through all the earlier steps."""
 
     @abstractmethod
     def refit(self, findings: Sequence[T], samples: Sequence[SampleInfo]) -> Self:
@@ -178,6 +183,7 @@ class PerSample(BaseModel, Generic[T], frozen=True, defer_build=True):
 
     @classmethod
     def of(cls, values: Iterable[T], identity: Callable[[T], Hashable]) -> Self:
+        """Store one value for each sample. Values for which `identity` returns the same key are stored only once."""
         found: dict[Hashable, tuple[int, T]] = {}
         indexes = [found.setdefault(identity(value), (len(found), value))[0] for value in values]
         return cls(distinct=[value for _, value in found.values()], indexes=indexes)

@@ -22,7 +22,7 @@ SampleValleys = list[list[Valley]]
 
 
 def groups_of(asked: Levels | GroupedThresholds, samples: Sequence[SampleInfo]) -> list[str]:
-    """Name the group within which each sample shares its thresholds."""
+    """Return the name of each sample's group. The samples of one group share their thresholds."""
     if isinstance(asked, GroupedThresholds) and asked.by != "sample":
         return [as_text(value) for value in values_of(samples, asked.by)]
     return [sample.id for sample in samples]
@@ -66,7 +66,7 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
     transforms: list[Transform]
     """The scale of each channel on which its valleys are sought."""
     valleys: list[Valley | None]
-    """For each channel, the valley to which every sample's must correspond, once that is known."""
+    """For each channel, the cohort's valley, or None until it is known. Each sample uses its corresponding valley."""
     groups: list[str]
     """For each sample, the group that shares its thresholds."""
     levels: list[list[float | None]]
@@ -129,6 +129,7 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
         findings: Sequence[SampleValleys],
         samples: Sequence[SampleInfo],
     ) -> None:
+        """Refuse the job if any sample still lacks a threshold, and name the channels and samples that do."""
         lacking = []
         for c in np.flatnonzero(np.isnan(levels).any(axis=0)).tolist():
             without, usual = np.flatnonzero(np.isnan(levels[:, c])).tolist(), valleys[c]
@@ -166,7 +167,10 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
         return spec.model_copy(update={"thresholds": found})
 
     def freeze(self, asked: Prepare, resolved: Prepare) -> Prepare:
-        """Keep the known batches' thresholds. A new tube or batch gets its own, in the matching valleys."""
+        """Keep the thresholds of the known batches, and the cohort's valleys.
+
+        A later sample or batch then gets its own thresholds, at the valleys that correspond to the stored ones.
+        """
         thresholds, found = asked.thresholds, resolved.thresholds
         if isinstance(thresholds, GroupedThresholds) and isinstance(found, GroupedThresholds) and found.by != "sample":
             thresholds = thresholds.model_copy(update={"values": thresholds.values | found.values})

@@ -24,7 +24,7 @@ def _asked_transforms(cohort: Cohort) -> list[Transform | Auto]:
     by_channel = (
         cohort.by_channel(asked, "transform") if isinstance(asked, dict) else dict.fromkeys(range(count), asked)
     )
-    if are_all_given(cohort):  # Such thresholds are in the file's units, so no transform has a part in them.
+    if are_all_given(cohort):  # Thresholds given as numbers are in the file's units, so no transform is needed.
         return ["none"] * count
     return [by_channel.get(channel, "auto") for channel in range(count)]
 
@@ -59,7 +59,7 @@ class TransformStep(Step, frozen=True):
     transforms: list[Transform]
     """One for each compared channel."""
     is_applied: bool
-    """False with thresholds, which only use the transforms to look for valleys."""
+    """False if the job has thresholds. The transforms are then used only to look for valleys."""
 
     @classmethod
     def fit(cls, cohort: Cohort) -> Self:
@@ -73,7 +73,7 @@ class TransformStep(Step, frozen=True):
         if done and linear:
             raise PreparationError(
                 f"{quoted(done, 30)} are transformed already, but {quoted(linear, 30)} are linear. Choose one kind "
-                "with prepare.channels, or give prepare.transform for each channel of one kind."
+                "of channel with prepare.channels, or give prepare.transform for each channel of one kind."
             )
         cohort.is_linear = bool(linear)
         return cls(transforms=chosen, is_applied=cohort.spec.thresholds is None)
@@ -94,7 +94,7 @@ class TransformStep(Step, frozen=True):
 
     @cached_property
     def _digest(self) -> str:
-        """The events are the same whether the transforms were given or chosen."""
+        """A hash of the transforms, which is the same whether the request gave them or they were chosen."""
         return digest(self.transforms, self.is_applied)
 
     def operation(self, sample: RawSample, wanted: list[int]) -> Operation | None:

@@ -1,7 +1,7 @@
-"""The dips in a channel's density, and which dip of one sample is which of another.
+"""Find the valleys (dips) in a channel's density, and match the valleys of one sample to those of another.
 
-A channel with three populations has two valleys, and the deeper one differs from sample to sample. A threshold only
-means the same in every sample if it lies between the same two populations.
+A channel with three populations has two valleys, and which of them is deeper differs from sample to sample. A threshold
+only means the same in every sample if it lies between the same two populations.
 """
 
 from collections.abc import Sequence
@@ -13,22 +13,27 @@ from cytodist.specs.prepare import Valley
 
 GRID = 256
 MAX_CANDIDATES = 32
-"""The cohort's valley is chosen from at most this many, spread evenly over all that its samples have."""
+"""The cohort's valley is chosen from at most this many candidates, picked evenly from all the samples' valleys."""
 SAME_SHARE = 0.1
 
 
 def _correspond(one: Valley, other: Valley) -> bool:
-    """Tell whether each lies between the other's peaks, or both are lone valleys that cut off like shares."""
+    """Tell whether two samples' valleys separate the same populations.
+
+    They do if each lies between the other's two peaks. They also do if each is its sample's only valley, and the shares
+    of events below them differ by at most `SAME_SHARE`.
+    """
     if one.lower_peak < other.position < one.upper_peak and other.lower_peak < one.position < other.upper_peak:
         return True
     return one.is_alone and other.is_alone and abs(one.share_below - other.share_below) <= SAME_SHARE
 
 
 def _dips(counts: Floats, below: Floats) -> tuple[list[int], Floats]:
-    """Return the grid cell at the bottom of each dip, in order, and how deep each cell lies.
+    """Return the grid cell at the bottom of each dip, in order, and an array with each dip's depth at its cell.
 
-    A dip counts if it is a fifth below the lower peak and well beyond counting noise, with at least half a percent
-    of the events on each side. The deepest is found first, then those between it and each end.
+    A dip counts if it is more than a fifth below the smaller of its two peaks, is well beyond counting noise, and has
+    at least half a percent of the events on each side. The deepest dip is found first, and then the search is repeated
+    on each side of it.
     """
     depths = np.zeros(len(counts))
 
@@ -81,15 +86,15 @@ def valleys_of(linear: Floats, scaled: Floats, weights: Floats, events: float) -
 
 
 def corresponding(valleys: Sequence[Valley], common: Valley | None) -> Valley | None:
-    """Return the one of a sample's valleys that corresponds to the cohort's."""
+    """Return the sample's valley that corresponds to the cohort's valley `common`, or None if there is none."""
     return next((valley for valley in valleys if common and _correspond(valley, common)), None)
 
 
 def common_valley(valleys: Sequence[Sequence[Valley]], groups: Sequence[str]) -> Valley | None:
     """Choose the cohort's valley in one channel, given each sample's valleys and the group that shares its threshold.
 
-    It is the one that most groups have. Among equals, one that is clear of the negative events comes first, then the
-    one that most samples have, then the deepest.
+    The valley that the most groups have is chosen. Ties go to a valley that does not split the negative events, then to
+    the valley that the most samples have, and then to the deepest.
     """
 
     def merit(candidate: Valley) -> tuple[int, bool, int, float, float]:

@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 
 
 def _plain(value: object) -> object:
-    """Convert what orjson cannot write itself: arrays that are not contiguous, and pydantic models."""
+    """Convert a value that orjson cannot write by itself, such as a non-contiguous array or a pydantic model."""
     return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)
 
 

@@ -1,4 +1,4 @@
-"""JSON objects as users send them."""
+"""Parse and check the JSON objects that users send."""
 
 import codecs
 
@@ -25,7 +25,10 @@ def _nesting_depth(outermost: JsonObject) -> int:
 
 
 def json_object(text: bytes | str, what: str) -> JsonObject:
-    """Parse a JSON object strictly: no NaN, no broken Unicode and no endless nesting. `what` names it in a refusal."""
+    """Parse a JSON object, and refuse NaN, invalid Unicode and nesting deeper than `MAX_JSON_DEPTH`.
+
+    `what` is the name by which error messages refer to the text.
+    """
     try:
         parsed = orjson.loads(text.removeprefix(codecs.BOM_UTF8) if isinstance(text, bytes) else text)
     except orjson.JSONDecodeError as error:

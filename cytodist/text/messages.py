@@ -16,10 +16,14 @@ READ_DIFFERENTLY = Notice(
     code="read_differently",
     message="This release splits its file into samples differently. Upload the file again, and delete this sample.",
 )
+"""The warning on a sample that an earlier release stored, and whose file this release splits up differently.
+
+Stored headers are compared with this whole value, so a change of wording would stop them from matching.
+"""
 
 
 def listed(items: Iterable[object], max_items: int = 8) -> str:
-    """Join items with commas for a message. Those past `max_items` are only counted."""
+    """Join items with commas for a message. After `max_items` items, the list ends with "and N more"."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - max_items:,} more" if len(texts) > max_items else ""
     return ", ".join(texts[:max_items]) + rest
@@ -31,6 +35,6 @@ def quoted(names: Iterable[object], max_items: int = 8) -> str:
 
 
 def warn_about(items: Iterable[object], code: str, message: str) -> list[Notice]:
-    """Return one warning that ends in the list of items, or no warning if there are no items."""
+    """Return a list of one warning, whose message ends with the items, or an empty list if there are no items."""
     found = listed(items)
     return [Notice(code=code, message=f"{message}: {found}.")] if found else []

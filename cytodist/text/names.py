@@ -13,7 +13,7 @@ _MASS = r"(?:7[5-9]|[89]\d|1\d\d|20\d)"
 _METAL = re.compile(rf"(?<![A-Za-z0-9])\(?(?:({_ELEMENTS}){_MASS}|{_MASS}({_ELEMENTS}))\)?(?:D[id])?(?![A-Za-z0-9])")
 """A mass tag, with its mass before or after the element: `Nd142Di`, `142Nd` or `(Nd142)Dd`."""
 _PULSE = re.compile(r"(.+?)((?: (?:a|area|h|height|peak|int|[ah]?(?:lin|log)[ah]?))*)")
-"""A detector, and then any words that say what was measured of its pulse."""
+"""Matches a detector's name, followed by any words for the measured feature of its pulse, such as area or height."""
 _LETTERED_ANTIGEN = re.compile(
     r"(.* )?(granzyme|gzm|gr|hla|ig|siglec|cathepsin|cyclin|factor|protein|vegf|mic|ly ?49) [ah]"
 )
@@ -80,7 +80,7 @@ def split_heading(heading: str) -> tuple[str, str | None]:
 
 @lru_cache(maxsize=4096)
 def split_pulse(name: str) -> tuple[str, str]:
-    """Split a name's `name_key` into the detector and what was measured of the pulse, which may be empty.
+    """Split a name's `name_key` into the detector and the pulse suffix, such as area or height, which may be empty.
 
     `FITC-A` gives ("fitc", "a"), and `FL1 PEAK LIN` gives ("fl1", "peak lin").
     """
@@ -97,10 +97,10 @@ def is_dye(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def marker_key(marker: str, channel: str = "") -> str:
-    """Reduce a marker to its antigen, so that `174Yb_HLA-DR`, `HLA-DR FITC` and `HLA-DR-A` all equal `HLADR`.
+    """Reduce a marker to its antigen, so that `174Yb_HLA-DR`, `HLA-DR FITC` and `HLA-DR-A` get the same key as `HLADR`.
 
-    `channel` is the name of the channel that carries the marker. That name is removed from the marker as a dye
-    would be, even if it is not a known dye.
+    `channel` is the name of the channel that carries the marker. If the marker contains that name, the name is removed
+    like the name of a dye, even if it is not a known dye.
     """
     words = split_pulse(without_metal(marker))[0]
     own_dye = split_pulse(channel)[0]
@@ -109,7 +109,7 @@ def marker_key(marker: str, channel: str = "") -> str:
 
 
 def names_antigen(name: str) -> bool:
-    """Tell whether a name holds one of the numbered families of antigens, such as CD4 or CCR7."""
+    """Tell whether a name contains an antigen from one of the numbered families, such as CD4 or CCR7."""
     return _ANTIGEN.search(name_key(name)) is not None
 
 

@@ -1,8 +1,8 @@
-"""Populations from Gating-ML 2.0 files and FlowJo workspaces.
+"""Find the events in a population of a Gating-ML 2.0 file or a FlowJo workspace.
 
-A file is read into gates that never change, so samples and threads can share them. FlowKit supplies
-the scales. Its readers and its `GatingStrategy` are not used: they drop parts of both formats, fail a
-whole file for one gate, and keep one sample's events for the next.
+A file is parsed into immutable gates, so samples and threads can share them. FlowKit supplies only the scales. Its
+readers and its `GatingStrategy` are not used, because they drop parts of both formats, reject a whole file for one bad
+gate, and carry one sample's events over to the next sample.
 """
 
 from collections.abc import Sequence
@@ -28,9 +28,11 @@ Format = Literal["gating-ml", "flowjo"]
 
 
 class GateFile(NamedTuple):
+    """A parsed Gating-ML file or FlowJo workspace."""
+
     format: Format
     trees: Sequence[GateTree]
-    """One for each sample of a workspace. A Gating-ML file has one for all samples."""
+    """A workspace has one tree of gates for each sample. A Gating-ML file has a single tree for all samples."""
 
     def populations(self) -> list[str]:
         """Return the path of every population that any sample has."""
@@ -42,14 +44,14 @@ class GateFile(NamedTuple):
 
 
 def open_gate_file(path: Path) -> GateFile:
-    """Parse a gate file. The last few are cached, for as long as their files do not change."""
+    """Parse a gate file. The last few results are cached, and a file is parsed again if it has changed."""
     status = path.stat()
     return _parsed(path, (status.st_mtime_ns, status.st_size))
 
 
 @lru_cache(maxsize=8)
 def _parsed(path: Path, _version: tuple[int, int]) -> GateFile:
-    """`_version` is the file's time and size. It serves only as part of the cache's key."""
+    """Parse a gate file. `_version`, the file's modification time and size, serves only as part of the cache key."""
     root_name, root = read_xml(path)
     if root_name == ROOT_NAME:
         return GateFile("gating-ml", [read_gating_ml(root)])
@@ -71,9 +73,9 @@ def _find_population(tree: GateTree, wanted: str) -> str:
 
 
 def bind(path: Path, population: str, header: Header, known_as: list[str]) -> Binding:
-    """Find a sample in a gate file, and refuse a population that cannot be applied to it.
+    """Match a sample to a gate file and return its `Binding`. Refuse a population that cannot be applied to the sample.
 
-    `known_as` lists the names to look the sample up by, in order. Messages use the first.
+    `known_as` lists the names to look the sample up by, in order. Error messages use the first.
     """
     file = open_gate_file(path)
     index = find_sample(file.trees, header, known_as) if file.format == "flowjo" else 0
@@ -87,7 +89,7 @@ def bind(path: Path, population: str, header: Header, known_as: list[str]) -> Bi
         sample_index=index,
         is_counted_file=is_counted_file(tree, header),
     )
-    BoundPopulation(tree, _find_population(tree, population), binding, known_as[0])  # Raises if it does not fit.
+    BoundPopulation(tree, _find_population(tree, population), binding, known_as[0])  # Built only to check the gates.
     return binding
 
 
@@ -102,6 +104,6 @@ def _bound_tree(file: GateFile, binding: Binding) -> GateTree:
 
 
 def members(path: Path, population: str, binding: Binding, values: Array) -> Mask:
-    """Tell which events are in a population. The file's own compensation and transforms define it."""
+    """Tell which events are in a population. The gates use the gate file's own compensation and transforms."""
     tree = _bound_tree(open_gate_file(path), binding)
     return BoundPopulation(tree, _find_population(tree, population), binding, tree.sample or "a sample").members(values)

@@ -17,7 +17,10 @@ from cytodist.text.names import is_compensated, name_key
 
 
 class Binding(Spec):
-    """What a gate file needs to know of one sample. Jobs store it, so a new field needs a default."""
+    """What must be known about one sample to apply a gate file to it.
+
+    Bindings are stored with jobs, so a new field needs a default for the older jobs to load.
+    """
 
     sample: str
     """The sample's name in the workspace."""
@@ -30,11 +33,11 @@ class Binding(Spec):
     sample_index: int | None = None
     """The sample's index in the workspace, where names can repeat. A job stored by 0.1.0 has only the name."""
     is_counted_file: bool = False
-    """Whether the sample is the very file from which FlowJo computed the counts in the workspace."""
+    """Whether the sample is the same file that FlowJo used to compute the counts in the workspace."""
 
 
 def find_sample(trees: Sequence[GateTree], header: Header, known_as: Sequence[str]) -> int:
-    """Return the index of the workspace's sample that has one of the names, or else the same $FIL."""
+    """Return the index of the sample in a workspace. It is looked up by the names in `known_as`, and then by $FIL."""
     keys = [match_key(name) for name in known_as]
     original = header.original_file
     searches = [
@@ -56,7 +59,8 @@ def find_sample(trees: Sequence[GateTree], header: Header, known_as: Sequence[st
     if len(found) > 1:
         raise PreparationError(
             f"The workspace has {len(found)} samples that could be '{known_as[0]}', and their events, $FIL and file "
-            "names do not tell which. Remove the others from a copy of the workspace, or give each its own name."
+            "names do not tell which is meant. Remove the others from a copy of the workspace, or give each its own "
+            "name."
         )
     return found[0]
 
@@ -94,7 +98,7 @@ class Channels:
         self.compensated = [k for k, name in enumerate(self.names) if is_compensated(name)]
 
     def _find(self, name: str) -> int | None:
-        """Return the column with this name or marker. Compensation marks, such as `Comp-` and `<>`, are all alike."""
+        """Return the column with this name or marker. Compensation marks, such as `Comp-` and `<>`, count as equal."""
         compensated = [k for k in self.compensated if name_key(self.names[k]) == name_key(name)]
         found = (
             [k for k, own in enumerate(self.binding.names) if own == name]
@@ -135,7 +139,7 @@ class Channels:
         return Compensation.from_spillover(own.channels, own.channels, own.matrix)
 
     def _gain(self, axis: Axis, column: int) -> float:
-        """Return what a column is multiplied by to be in the gate's units. It is 1 for all but time."""
+        """Return the factor that converts a column to the gate's units: 1 for every channel except time."""
         time_step = self.binding.time_scales[column]
         if axis.time_gain is None:
             return time_step
@@ -144,7 +148,7 @@ class Channels:
         return axis.time_gain
 
     def resolve(self, name: str, axis: Axis) -> WeightedSum:
-        """Find a channel or a dye that an axis names, compensated as the axis asks."""
+        """Return the weighted sum of columns for the channel or dye `name`, compensated as the axis asks."""
         if isinstance(axis.compensation, Compensation) and name in axis.compensation.dyes:
             return self._dye(axis.compensation, axis.compensation.dyes.index(name))
         column = self._require(name)

@@ -1,6 +1,7 @@
 """Read the XML elements that Gating-ML files and FlowJo workspaces have in common.
 
-An error's message is a clause about the gate that is being read, as `model` explains.
+The message of a `PreparationError` here is only a clause, in which "it" is the gate that is being read. The gate's name
+is put in front of the clause later, as the module `model` explains.
 """
 
 import math
@@ -42,7 +43,7 @@ class _Builder(TreeBuilder):
 
 
 def read_xml(path: Path) -> tuple[str, Element]:
-    """Return the name of a file's root with its namespace, and the root."""
+    """Parse an XML file. Return the root's tag with its namespace, and the root element with namespaces removed."""
     builder = _Builder()
     try:
         root = parse(path, XMLParser(target=builder)).getroot()
@@ -141,7 +142,10 @@ def boolean(operator: str, operands: list[Operand]) -> Boolean:
 
 
 def rule_or_reason(read: Callable[[*Arguments], Rule], *elements: *Arguments) -> Rule:
-    """Call `read` on a gate's elements. If it refuses, keep the reason, to show when a job asks for that gate."""
+    """Call `read` on a gate's elements, and return the rule.
+
+    If `read` raises `PreparationError`, return an `Unusable` rule, whose reason is shown when a job asks for that gate.
+    """
     try:
         return read(*elements)
     except PreparationError as error:

@@ -39,7 +39,11 @@ SCALE_BOUNDS = {
     "logicle": (-math.inf, math.inf),
     "fasinh": (-math.inf, math.inf),
 }
-"""Where a scale ends, events pile up just inside the end, so that a gate drawn to or past it holds them."""
+"""The bounds of each scale.
+
+Events beyond the end of a scale are moved to just inside that end, so that a gate drawn up to or past the end holds
+them.
+"""
 
 
 def flowjo_name(channel: str) -> str:
@@ -114,7 +118,7 @@ class _SampleReader:
         for matrix in sample.findall("spilloverMatrix"):
             for name, row in zip(_compensated_names(matrix), matrix.findall("spillover"), strict=True):
                 self.matrices_of.setdefault(name, []).append(matrix)
-                # A compensated channel with no scale of its own is shown on its detector's.
+                # A compensated channel with no scale of its own is shown on the scale of its detector.
                 if (detector := flowjo_name(row.get("parameter", ""))) in self.transforms:
                     self.transforms.setdefault(name, self.transforms[detector])
         self.compensations: dict[Element, Compensation] = {}
@@ -174,7 +178,7 @@ class _SampleReader:
 
 
 def _count(text: str | None) -> int | None:
-    """Read a number of events. FlowJo writes -1 for one that it has not computed."""
+    """Read a number of events, or return None. FlowJo writes -1 for a count that it has not computed."""
     return int(text) if text and re.fullmatch(r"\s*\d{1,18}\s*", text) else None
 
 

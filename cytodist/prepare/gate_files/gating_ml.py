@@ -155,7 +155,7 @@ class _Document:
         return Region([self._axis(dimension) for dimension in dimensions], shape, flag(gate, "eventsInside", True))
 
     def quadrant_rule(self, gate: Element, quadrant: Element) -> Rule:
-        """A quadrant is the rectangle between the dividing values on either side of its position."""
+        """Return a quadrant's rule: the rectangle between the dividing values on either side of its position."""
         _check_parts(gate)
         axes, limits = [], []
         for position in quadrant.findall("position"):

@@ -14,7 +14,10 @@ from cytodist.prepare.gate_files.model import Axis, Boolean, GateTree, Ratio, Re
 BLOCK_EVENTS = 2**15
 COUNT_TOLERANCE_SHARE = 0.1
 COUNT_TOLERANCE_EVENTS = 20
-"""A count may differ from FlowJo's by the share plus this many events, since FlowJo gates on binned values."""
+"""A count may differ from FlowJo's by `COUNT_TOLERANCE_SHARE` of FlowJo's count, plus this many events.
+
+Some difference is expected, because FlowJo gates on binned values.
+"""
 WAY_OUT = "Correct the gate, choose another population, or export the population's events and use those."
 
 
@@ -53,7 +56,7 @@ class _BoundRegion:
 
 
 class BoundPopulation:
-    """The gates that one population needs, bound to one sample's columns. No other gate is looked at."""
+    """The gates that one population depends on, bound to one sample's columns. The file's other gates are ignored."""
 
     def __init__(self, tree: GateTree, wanted: str, binding: Binding, sample_name: str) -> None:
         self.wanted, self.binding = wanted, binding

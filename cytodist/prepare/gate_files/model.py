@@ -1,7 +1,7 @@
-"""What a gate file says, whichever format it is in. Nothing here changes once the file is read.
+"""The contents of a gate file, in the same form for both formats. Nothing here changes once the file is read.
 
-A gate that cannot be applied raises `PreparationError` with a clause that gives the reason, such as
-"its matrix is singular". Whoever asked for the gate puts its name in front.
+A gate that cannot be applied raises `PreparationError` with a clause that gives the reason, such as "its matrix is
+singular". The code that asked for the gate makes the full message by putting the gate's name in front.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ MAX_DEPTH = 100
 
 @dataclass(frozen=True)
 class Compensation:
-    """Column j of `unmixing` holds the weight of each detector in dye j."""
+    """A compensation or unmixing matrix. Dye j is the sum of the detectors, weighted by column j of `unmixing`."""
 
     dyes: Sequence[str]
     detectors: Sequence[str]
@@ -63,7 +63,7 @@ class Axis:
 
     source: str | Ratio
     compensation: Compensation | Literal["FCS"] | None
-    """The gate file's matrix, the sample's own, or none."""
+    """A matrix from the gate file, "FCS" for the sample's own matrix, or None for no compensation."""
     scale: Scale | None
     time_gain: float | None = None
     """What a workspace multiplies the stored time by, in place of $TIMESTEP."""
@@ -127,7 +127,7 @@ class Boolean:
 
 @dataclass(frozen=True)
 class Unusable:
-    """A gate that cannot be applied. It fails only the populations that depend on it."""
+    """A gate that cannot be applied. Only the populations that depend on this gate are refused."""
 
     reason: str
 
@@ -143,7 +143,7 @@ class Gate:
     parent: str | None
     rule: Rule
     stored_count: int | None = None
-    """How many events FlowJo found in it."""
+    """The number of events that FlowJo counted in this population, if the workspace records it."""
 
     def depends_on(self) -> list[str]:
         """Return the gates that must be applied before this one: its parent and its operands."""
@@ -156,12 +156,12 @@ class GateTree:
     """The gates of a Gating-ML file, or of one sample in a workspace. Only a workspace sets the other fields."""
 
     gates: Mapping[str, Gate]
-    """Keyed by the name that other gates refer to them by: an id in Gating-ML, and a path in a workspace."""
+    """The gates, by the name that other gates use to refer to them: an id in Gating-ML, or a path in a workspace."""
     sample: str = ""
     sample_key: str = ""
     """The `match_key` of the sample's name."""
     file_key: str = ""
-    """The `match_key` of its file's name."""
+    """The `match_key` of the name of the sample's file."""
     original_file: str = ""
     """The $FIL keyword."""
     events: int | None = None
@@ -169,7 +169,7 @@ class GateTree:
     time_step: float = 1
 
     def needed_for(self, wanted: str) -> dict[str, Gate]:
-        """Return a gate and all that it depends on, each after those that it needs."""
+        """Return a gate and every gate that it depends on, ordered so that each comes after its dependencies."""
         needs: dict[str, list[str]] = {}
         waiting = [wanted]
         while waiting:

@@ -31,7 +31,10 @@ FLOWKIT_TRANSFORMS = {
 BIEX_CHANNELS = 4096
 """FlowKit's biexponential runs from 0 to this, while the other transforms run from 0 to 1."""
 MAX_MAGNITUDE = 1e15
-"""Values are clipped to this size, which is far beyond any axis, because logicle and hyperlog iterate to a root."""
+"""Values are clipped to this magnitude, which is far beyond the end of any axis.
+
+The limit is needed because the logicle and hyperlog transforms find each result by iteration.
+"""
 
 
 class Transform(Protocol):
@@ -40,9 +43,9 @@ class Transform(Protocol):
 
 @lru_cache(maxsize=256)
 def _transform(kind: str, parameters: tuple[float, ...]) -> Transform:
-    """Make one of FlowKit's transforms, and check that it is increasing. It keeps no state, so it can be shared."""
+    """Make one of FlowKit's transforms, and check that it is increasing. It is stateless, so it can be cached."""
     try:
-        import flowkit  # It is optional, and slow to import.
+        import flowkit  # FlowKit is optional, and slow to import.
     except ImportError:
         raise ReadError("This gate file needs FlowKit. Install cytodist with its extra 'gates'.") from None
     impossible = PreparationError(f"its '{kind}' scale has impossible parameters")
@@ -59,7 +62,7 @@ def _transform(kind: str, parameters: tuple[float, ...]) -> Transform:
 
 @dataclass(frozen=True)
 class Scale:
-    """A transform that maps an axis to about 0 to 1. Events beyond `bounds` are piled up on them."""
+    """A transform that maps an axis to about 0 to 1. An event beyond one of the `bounds` is moved onto that bound."""
 
     kind: str
     parameters: tuple[float, ...]
