@@ -1,7 +1,8 @@
 """Lower bounds on the EMD from one query to a library's members, where each sample has its own centres.
 
-Any feasible dual of a transport problem bounds its cost from below. A solved pair's dual is nearly optimal for members
-that resemble the solved one, so each is kept, and a new member is tried against the one that suits it best.
+Any feasible dual solution ("dual") of a transport problem bounds its cost from below. The dual of a solved pair is
+nearly optimal for other members that resemble the solved member. So the duals are kept, and each new member is bounded
+with the dual that is likely to give it the highest bound.
 """
 
 from typing import NamedTuple
@@ -15,27 +16,32 @@ from cytodist.summaries.types import PointSet
 from cytodist.transport.certificate import Plan, row_minima
 
 MARGIN = 1e-9
-"""Bounds are lowered by this share of their terms, which covers their rounding."""
+"""Each bound is lowered by this share of the size of its terms, to allow for rounding error."""
 MAX_DUALS = 128
 
 
 class _Duals(NamedTuple):
-    """Solved pairs, one in each row. A potential is a function on all space that changes by at most the distance."""
+    """The duals of the pairs that have been solved. The arrays have a row for each pair.
+
+    Each dual defines a potential: a function on all space whose values at two points differ by at most the distance
+    between them. Its mean over the query minus its mean over a member is a lower bound on their EMD.
+    """
 
     source_prices: Floats
     """The potential at each of the query's centres."""
     query_sums: Floats
-    """Its mean over the query."""
+    """The potential's weighted mean over the query."""
     estimates: Floats
-    """Its value at each pooled centre, which tells which dual suits a member."""
+    """The potential at each pooled centre. These values are used to choose the best dual for a member."""
     anchors: Floats
-    """For each bin, a point near it at which the potential is known."""
+    """For each bin, a point near the bin at which the potential is known."""
     anchor_prices: Floats
+    """The potential at each anchor."""
 
 
 @vector_kernel
 def _best_dual(estimates: Floats, query_sums: Floats, bins: Ints, masses: Floats) -> int:
-    """Return the dual whose bound for a member would be highest if the member sat at the pooled centres."""
+    """Return the index of the dual that would give a member the highest bound if it sat at the pooled centres."""
     dense, best, highest = np.zeros(estimates.shape[1]), 0, -1e308
     for k in range(len(bins)):
         dense[at(bins[k])] = masses[k]
@@ -52,7 +58,7 @@ def _best_dual(estimates: Floats, query_sums: Floats, bins: Ints, masses: Floats
 def _potential_ceiling(
     points: Floats, bins: Ints, masses: Floats, anchors: Floats, prices: Floats, unit: float, squared: bool
 ) -> float:
-    """Return an upper bound on a potential's mean over the points, given its value at each bin's anchor."""
+    """Return an upper bound on a potential's mean over the points. `prices` holds its value at each bin's anchor."""
     total, scale = 0.0, 1 / unit
     for k in range(len(points)):
         b, length = at(bins[k]), 0.0
@@ -65,7 +71,10 @@ def _potential_ceiling(
 
 @vector_kernel
 def _feasible_dual(costs: Floats, supply: Floats, demand: Floats, source_prices: Floats) -> float:
-    """Give the sinks their best prices for these source prices, then the sources theirs, and return the bound."""
+    """Return a lower bound on the transport cost, from a feasible dual that is built from `source_prices`.
+
+    The sinks get their best prices for these source prices, and then the sources get their best prices for the sinks'.
+    """
     sink_prices = np.full(len(demand), -1e308)
     for i in range(len(supply)):
         for j in range(len(demand)):
@@ -86,7 +95,7 @@ class DualBounds:
         self.duals = _Duals(*(np.empty((MAX_DUALS, *shape)) for shape in shapes))
 
     def learn(self, member: PointSet, plan: Plan) -> None:
-        """Keep a solved pair's dual, in place of the oldest once there are many."""
+        """Keep a solved pair's dual. Once there are `MAX_DUALS`, the new one replaces the oldest."""
         row, duals, self.count = self.count % MAX_DUALS, self.duals, self.count + 1
         ceilings = ground_distances(self.centres, member.points, self.p) + plan.sink_prices
         sinks = ceilings.argmin(axis=1)
@@ -97,16 +106,16 @@ class DualBounds:
         duals.anchors[row], duals.anchor_prices[row] = member.points[sinks], plan.sink_prices[sinks]
 
     def costs_unless_beyond(self, member: PointSet, bins: Ints, radius: float) -> Floats | None:
-        """Return the costs from the query to a member, or None if a bound shows that it is farther than `radius`.
+        """Return the cost matrix from the query to a member, or None if a bound puts the member beyond `radius`.
 
-        `bins` holds the bin of each of the member's points. The first bound takes one distance for each bin. The
-        second, which is tighter, needs all the costs.
+        `bins` holds the bin of each of the member's points. Two bounds are tried. The first computes only one distance
+        for each bin. The second is tighter, but needs the whole cost matrix.
         """
         points, masses, duals = member.points, member.weights, self.duals
         if not self.count or radius == np.inf:
             return ground_distances(self.query.points, points, self.p)
         best = _best_dual(duals.estimates[: self.count], duals.query_sums, bins, masses)
-        # An upper bound on each step will do: its L2 length where p is 2 or more, and its L1 length otherwise.
+        # An upper bound on the distance from a point to its anchor is enough: L2 if p is 2 or more, and otherwise L1.
         ceiling = _potential_ceiling(
             points, bins, masses, duals.anchors[best], duals.anchor_prices[best], self.unit, self.p >= 2
         )

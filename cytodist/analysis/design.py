@@ -14,12 +14,15 @@ from scipy.linalg import orth
 from cytodist.numeric.arrays import Floats, Ints, indicators, sums_by
 
 VALUES_AT_ONCE = 2**18
-"""Relabellings are judged in chunks whose arrays hold about this many values."""
+"""Relabellings are evaluated in chunks, sized so that each array holds about this many values."""
 ROUNDING = 1e-9
 
 
 class PValue(NamedTuple):
-    """Both are NaN if no relabelling was tried, or none could differ from the observed one."""
+    """A permutation test's p-value, and the smallest one that the test could have given.
+
+    Both are NaN if no relabelling was tried, or if none could differ from the observed labelling.
+    """
 
     value: float
     least: float
@@ -48,19 +51,23 @@ def _orderings(labels: Ints) -> Iterator[Ints]:
 
 @dataclass(frozen=True)
 class Design:
-    """A unit is a sample, or the average of several of one subject. Every array but `units` has a row for each unit."""
+    """The units of a test, their group labels, and the limits on how those labels may be swapped.
+
+    A unit is one sample, or the average of several samples of one subject. Every array except `units` has a row for
+    each unit.
+    """
 
     units: Ints
     """Each sample's unit."""
     labels: Ints
-    """The groups that are tested, numbered from 0."""
+    """Each unit's group in the key that is tested. Groups are numbered from 0."""
     blocks: Ints
-    """Labels are swapped only within a block."""
+    """Each unit's block. Labels are swapped only within a block."""
     covariates: Floats
-    """What else the test allows for, where that cannot be a block."""
+    """Columns for the other keys that the test allows for, but that cannot serve as blocks."""
 
     def of_units(self, rows: Floats) -> Floats:
-        """Average rows that belong to samples into rows that belong to units."""
+        """Turn a row for each sample into a row for each unit, by averaging the samples of each unit."""
         return rows if len(self.labels) == len(self.units) else means_by(self.units, rows)
 
     def _within_blocks(self, rows: Floats) -> Floats:
@@ -72,7 +79,7 @@ class Design:
         return np.asarray(orth(varying, ROUNDING)) if (np.abs(varying) > ROUNDING).any() else varying[:, :0]
 
     def residuals(self, rows: Floats) -> Floats:
-        """Return what the blocks and the covariates leave of each column."""
+        """Return the residuals of each column, after the block means and the covariates are regressed out."""
         rows, basis = self._within_blocks(rows), self._covariate_basis
         return rows - basis @ (basis.T @ rows) if basis.size else rows
 
@@ -88,7 +95,7 @@ class Design:
 
     @property
     def leverages(self) -> Floats:
-        """The share of each unit's own deviation that the blocks, the covariates and the groups' centres absorb."""
+        """Each unit's leverage: the share of its deviation that the fitted blocks, covariates and groups absorb."""
         fitted = np.hstack([self._covariate_basis, self.contrasts])
         return np.asarray(1 / np.bincount(self.blocks)[self.blocks] + (fitted**2).sum(axis=1))
 
@@ -115,7 +122,7 @@ class Design:
 
     @property
     def _renaming_count(self) -> int:
-        """How many relabellings only exchange the names of whole groups, and so tie with the observed one."""
+        """How many relabellings only exchange the names of whole groups, and so tie with the observed labelling."""
         units = np.concatenate([np.empty(0, np.intp), *self._mixed_blocks])
         labels, blocks = self.labels[units], self.blocks[units]
         layouts = Counter(np.sort(blocks[labels == group]).tobytes() for group in np.unique(labels))
@@ -137,9 +144,11 @@ class Design:
             yield labellings
 
     def p_value(self, statistic: Callable[[Ints], Floats], permutations: int, seed: int) -> PValue:
-        """Return the share of relabellings whose statistic is as high as the observed one.
+        """Return the share of relabellings whose statistic is at least as high as the observed one.
 
-        `statistic` takes a row of labels for each relabelling. If there are few enough, all are tried.
+        `statistic` takes an array with a row of labels for each relabelling, and returns a value for each row. If there
+        are at most `permutations` relabellings besides the observed one, all are tried. Otherwise `permutations` of
+        them are drawn at random.
         """
         if not permutations or not self.contrasts.size or self._renaming_count >= self.relabelling_count:
             return PValue(np.nan, np.nan)
@@ -156,21 +165,26 @@ class Design:
 
 
 def crossed(*keys: Ints) -> Ints:
-    """Number the combinations of several keys that occur."""
+    """Number the combinations of the keys' values that occur, and return the number of each sample's combination."""
     return np.unique(np.stack(keys), axis=1, return_inverse=True)[1]
 
 
 def is_constant_within(labels: Ints, units: Ints) -> bool:
+    """Tell whether all the samples of each unit have the same label."""
     return bool(crossed(labels, units).max() == units.max())
 
 
 def design_of(
     labels: Ints, other: Ints | None = None, strata: Ints | None = None, subjects: Ints | None = None
 ) -> Design:
-    """Design a test of `labels` that allows for another key. Each argument numbers the samples from 0.
+    """Design a test of `labels` that allows for the key `other`.
 
-    If every subject has one label, the subjects are the units. Otherwise a subject's samples with one label are a
-    unit, and labels are swapped within each subject. Only where there is a single subject are its samples the units.
+    Each argument gives every sample's group in one key, as a number from 0. The units depend on `subjects`:
+
+    - With no subjects, or only a single subject, each sample is a unit.
+    - If every subject has one label, each subject is a unit.
+    - Otherwise the samples of one subject that have the same label and stratum form a unit, and labels are swapped
+      within each subject.
     """
     units: Ints = np.arange(len(labels))
     blocking, covarying = [key for key in (other, strata) if key is not None], []
@@ -178,7 +192,8 @@ def design_of(
         units = subjects
         covarying = [key for key in blocking if not is_constant_within(key, subjects)]
         blocking = [key for key in blocking if is_constant_within(key, subjects)]
-    elif subjects is not None and subjects.any():  # Blocks by subject and batch together would often hold one unit.
+    elif subjects is not None and subjects.any():
+        # `other` is a covariate here, because a block for each subject and batch would often hold only one unit.
         covarying = [] if other is None else [other]
         blocking = [subjects] if strata is None else [subjects, strata]
         units = crossed(labels, *blocking)

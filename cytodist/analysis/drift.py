@@ -1,4 +1,4 @@
-"""Has one channel of a sample moved, compared with how much it varies among a library's members?
+"""Detect drift: a channel whose level in a sample has moved by more than it varies among a library's members.
 
 A distance adds up all channels, so a small change in one is lost in the variation of the others. Here each channel is
 judged alone.
@@ -16,15 +16,16 @@ from cytodist.summaries.levels import ChannelLevels
 from cytodist.text.names import short_name
 
 FALSE_ALARMS = 0.0027
-"""The share of ordinary samples in which some channel may stand out, as on a control chart at three sigma."""
+"""The accepted share of ordinary samples that are flagged in some channel. A three-sigma control chart has this
+rate."""
 
 
 def moderated(variances: Floats, freedom: float) -> tuple[Floats, float]:
-    """Shrink each channel's variance towards that of all channels. Return them with their degrees of freedom.
+    """Shrink each channel's variance towards that of all channels. Return the variances and their degrees of freedom.
 
-    This is Smyth's (2004) empirical Bayes estimate, with two changes. Among many channels and few members some always
-    look steady by chance, so no variance stays below the typical one. But a channel may be on another scale, so none
-    is raised past the upper confidence limit of its own variance.
+    This is Smyth's (2004) empirical Bayes estimate, with two changes. First, with many channels and few members, some
+    channels always look steady by chance, so a variance below the channels' geometric mean is raised to that mean.
+    Second, a channel may really be on a smaller scale, so no variance is raised past its own upper confidence limit.
     """
     logs = np.log(variances[variances > 0])
     if len(logs) < 2:
@@ -40,7 +41,10 @@ def moderated(variances: Floats, freedom: float) -> tuple[Floats, float]:
 
 
 class DriftLimits:
-    """The members' usual level and spread in each channel. The samples of one subject together count as one."""
+    """The members' usual level and spread in each channel, and `max_z`, the z-score past which a channel has drifted.
+
+    The samples of one subject together have the weight of one sample.
+    """
 
     def __init__(self, library: Library, members: list[ChannelLevels]) -> None:
         self._frozen = library.frozen
@@ -51,19 +55,20 @@ class DriftLimits:
         variances, freedom = moderated(weights @ (levels - self._usual) ** 2 / (count - 1), count - 1)
         self._variances = variances * (1 + 1 / count)
         self._counting_variances = np.average(errors**2, axis=0, weights=weights)
-        # Student's t, with Bonferroni's allowance for the channels. A large library shows if real tails are heavier.
+        # The limit is Student's t with a Bonferroni correction for the number of channels. Real data may have heavier
+        # tails, which a large library reveals, so the limit is raised if the members' own scores are higher.
         by_theory = -stdtrit(freedom, FALSE_ALARMS / 2 / len(self._usual))
         by_members = np.quantile(np.abs(self._scores(levels, errors)).max(axis=1), 0.99, method="lower")
         self.max_z = float(max(by_theory, by_members))
 
     @classmethod
     def of(cls, library: Library) -> Self | None:
-        """Return None if the library has only one subject, or if some members have no levels."""
+        """Return a library's drift limits, or None if it has only one subject or some members have no levels."""
         members = [member.levels for member in library.summarised if member.levels]
         return cls(library, members) if library.subjects.any() and len(members) == len(library.members) else None
 
     def _scores(self, levels: Floats, errors: Floats) -> Floats:
-        """Return z-scores, allowing for any counting noise beyond the members' own."""
+        """Return the levels' z-scores. Counting noise beyond what the members have is added to the variance."""
         variances = self._variances + np.maximum(errors**2 - self._counting_variances, 0)
         return np.asarray((levels - self._usual) / np.sqrt(np.where(variances > 0, variances, np.inf)))
 
@@ -77,13 +82,13 @@ class DriftLimits:
         ]
 
     def reason(self, drift: list[ChannelDrift]) -> str | None:
-        """Describe the channels that stand out, if any does."""
+        """Describe the channel that has drifted most and count the others, or return None if none is past the limit."""
         far = [channel for channel in drift if abs(channel["z"]) > self.max_z]
         if not far:
             return None
         first, others = far[0], len(far) - 1
         name = short_name(first["name"], first["marker"])
-        more = {0: "", 1: ", as is that of one more channel"}.get(others, f", as are those of {others} more channels")
+        more = {0: "", 1: " (so is one more channel's z)"}.get(others, f" (so is the z of {others} more channels)")
         return (
             f"{name} is {'up' if first['change'] > 0 else 'down'} by {abs(first['change']):.3g}, and its z of "
             f"{abs(first['z']):.1f} is past the limit of {self.max_z:.1f}{more}"

@@ -1,4 +1,4 @@
-"""The thesis's grid of candidate measures, and its tables that compare them."""
+"""The candidate measures that the thesis compared (its "grid"), and the tables that rank and compare candidates."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -31,17 +31,17 @@ ScoreValues = dict[ScoreName, float]
 
 
 class Trial(Struct):
-    """How one candidate did."""
+    """The result of running one candidate."""
 
     values: Floats | None
-    """Its distance for each pair of samples, or its diversity for each sample. None if it could not be run."""
+    """The distance of each pair of samples, or the diversity of each sample. None if the candidate could not be run."""
     scores: ScoreValues = {}
     assay_variation: AssayVariation | None = None
     error: str | None = None
 
 
 def thesis_grid(is_boolean: bool, outcome: str | None) -> list[Candidate]:
-    """Return what the thesis ran on raw or on Boolean gate data. Trees need an outcome."""
+    """Return the candidates that the thesis ran on raw data, or on Boolean gate data. Trees need an `outcome`."""
     plain: list[MetricSpec] = [Lp(p=1), Lp(p=2), Correlation()]
     emds: list[MetricSpec] = [Emd(ground_p=1), Emd(ground_p=2)]
     means: list[MeasureSpec] = [MeanDistance(p=1), MeanDistance(p=2)]
@@ -74,7 +74,8 @@ def _family_members(candidates: Sequence[Candidate]) -> dict[tuple[str, str], li
         families["all", "all"].append(index)
         if candidate.measure:
             families["measure", candidate.measure.label].append(index)
-        elif candidate.metric and not isinstance(candidate.summary, PureEvents):  # The thesis keeps pure EMD apart.
+        # As in the thesis, EMD on the events themselves is left out of the metric's family.
+        elif candidate.metric and not isinstance(candidate.summary, PureEvents):
             families["metric", candidate.metric.label].append(index)
     return dict(sorted(families.items()))
 
@@ -121,13 +122,16 @@ def _row(rank: int, candidate: Candidate, trial: Trial, scores: ScoreValues) -> 
 
 
 def _sort_key(scores: ScoreValues) -> list[float]:
-    """Higher scores come first, and unknown ones last. A correlation with the outcome counts in either direction."""
+    """Return a key that sorts higher scores first and NaN last. The sign of `outcome_correlation` is ignored."""
     merits = [abs(value) if name == "outcome_correlation" else value for name, value in scores.items()]
     return [np.inf if np.isnan(merit) else -merit for merit in merits]
 
 
 def ranking(tried: Sequence[tuple[Candidate, Trial]], score_names: Sequence[ScoreName]) -> Ranking:
-    """Rank the candidates of one kind, measure how well they agree with each other, and sum them up by family."""
+    """Rank the candidates of one kind, measure how well they agree with each other, and summarise each family.
+
+    A family is the candidates that have the same summary, metric, diversity measure or kind of data.
+    """
     if not tried:
         return Ranking(candidates=[], families=[], consistency=[])
     candidates, trials = [candidate for candidate, _ in tried], [trial for _, trial in tried]

@@ -1,4 +1,4 @@
-"""Read a transport plan in terms of markers."""
+"""Explain a transport plan: which markers make up the distance, and which groups of cells move."""
 
 from collections.abc import Sequence
 
@@ -52,7 +52,8 @@ def marker_shares(moves: Moves, p: float, names: Sequence[str], markers: Sequenc
 def largest_moves(moves: Moves, p: float, names: Sequence[str], count: int) -> list[Move]:
     """Group the plan's arcs by the markers that change most, and return the `count` groups that cost most.
 
-    One arc moves only a fraction of a percent of the cells, which is too little to be worth describing.
+    Arcs are grouped because a single arc moves only a fraction of a percent of the cells, which is too little to be
+    worth describing.
     """
     steps, costs = moves.ends - moves.starts, _marker_costs(moves, p).sum(axis=1)
     if not costs.any():

@@ -1,4 +1,4 @@
-"""An analysis's tests of its group and its batch, and what a reader must be told about them."""
+"""The tests that an analysis runs on its group and batch keys, and the warnings that go with them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from cytodist.text.messages import Notice, listed, quoted
 
 SIGNIFICANT = 0.05
 CONFOUNDED = 0.6
-"""Cramér's V from which batch and group are hard to tell apart."""
+"""Batch and group count as confounded when their Cramér's V is at least this."""
 
 
 class TestOutcomes(Struct):
@@ -30,7 +30,10 @@ class TestOutcomes(Struct):
 
 
 class GroupTests:
-    """Runs the tests that a request asks for on a matrix. `floors` holds each sample's noise floor, or nothing."""
+    """Runs the tests that a request asks for on a distance matrix.
+
+    `floors` holds each sample's noise floor. It is empty if the distances job measured none.
+    """
 
     def __init__(self, spec: AnalysisSpec, samples: Sequence[SampleLabel], matrix: Floats, floors: Floats) -> None:
         self.spec, self.samples, self.matrix = spec, samples, matrix
@@ -55,38 +58,40 @@ class GroupTests:
         return design_of(self._numbered(key), self._numbered_if_given(other), self.strata, self.subjects)
 
     def _why_untested(self, key: str, other: str | None) -> str:
-        """Say why there is no p-value, and warn of that unless the request asked for no permutations."""
+        """Return the reason why a key has no p-value. Also add a warning, unless no permutations were asked for."""
         if not self.spec.permutations:
             return "No permutations were asked for."
-        code, way_out = "not_testable", ""
+        code, advice = "not_testable", ""
         if self.spec.strata and not self._design(key, None).contrasts.size:
             code, reason = "constant_in_strata", f"'{key}' never varies within '{self.spec.strata}'"
-            way_out = ' If that key names the donor, give it as "subject" in place of "strata".'
+            advice = f' If \'{self.spec.strata}\' names the donor, give it as "subject" in place of "strata".'
         elif not self._design(key, other).contrasts.size:
             reason = f"'{key}' cannot be told apart from '{other}'"
         else:
             reason = f"'{key}' has only one subject in each group, or only one pair"
-        self._warn(code, f"There is no p-value for '{key}': {reason}.{way_out}")
+        self._warn(code, f"There is no p-value for '{key}': {reason}.{advice}")
         return f"{reason}."
 
     def _check_resolution(self, key: str, design: Design, p_value: PValue) -> None:
+        """Warn if even the smallest possible p-value would not be significant."""
         if p_value.least > SIGNIFICANT:
             is_enumerated = design.relabelling_count <= self.spec.permutations + 1
             limit = "this design allows so few relabellings" if is_enumerated else "there are so few permutations"
             self._warn(
                 "small_design",
                 f"No p-value for '{key}' can be below {p_value.least:.3g}, however strong the effect, because {limit}. "
-                "A larger value does not show that there is no effect.",
+                "So a p-value that is not significant does not show that there is no effect.",
             )
 
     def _check_counts(self, key: str, test: Permanova, p_value: PValue) -> None:
-        """Warn if it is only the allowance for event counts that keeps a key from being significant."""
+        """Warn if a key would be significant without the allowance for event counts, but is not significant with it."""
         is_allowed_for = self.tested_matrix is not self.matrix
         if p_value.value > SIGNIFICANT and is_allowed_for and test.p_value().value <= SIGNIFICANT:
             self._warn(
                 "unequal_counts",
                 f"The groups of '{key}' differ in their event counts, which alone could set them this far apart. "
-                'The p-value allows for that. For a sharper test, run the distances again with a common "depth".',
+                "The p-value allows for the counts. For a more sensitive test, run the distances again with a common "
+                '"depth".',
             )
 
     def _check_pairing(self, key: str, subject: str) -> None:
@@ -118,7 +123,8 @@ class GroupTests:
             self._warn(
                 "spread_differs",
                 f"The groups of '{key}' differ in spread (p = {p_value:.2g}), {also}. The typical distance from "
-                f"a sample to its group's centre is {sizes}. Fewer events also widen a group.",
+                f"a sample to its group's centre is {sizes}. "
+                "A group also looks more spread out if its samples have fewer events.",
             )
         return Spread(by_group=dict(spreads), p_value=p_value)
 
@@ -128,7 +134,7 @@ class GroupTests:
         return "subject" if crossed(design.units, self.subjects).max() == self.subjects.max() else "subject_and_group"
 
     def _test(self, key: str, other: str | None, is_group: bool) -> PermanovaTest:
-        """Test one key, allowing for the other. Variation that both could explain goes to the batch's R squared."""
+        """Test one key, allowing for the other. Variation that both could explain counts in the batch's R squared."""
         design, labels = self._design(key, other), self._numbered(key)
         test = Permanova(self.matrix, design, self.spec.permutations, self.spec.seed)
         p_value = replace(test, matrix=self.tested_matrix).p_value()
@@ -159,12 +165,16 @@ class GroupTests:
             )
 
     def _neighbor_agreement(self) -> groups.NeighborAgreement:
-        """A donor's own tubes would give away the donor's outcome, so they do not count as neighbours."""
+        """Compare each sample's outcome with its nearest neighbour's.
+
+        A donor's other tubes would give away the donor's outcome, so they do not count as neighbours.
+        """
         if not (outcome := self.spec.outcome or self.spec.group):
             return groups.NeighborAgreement()
         return groups.neighbor_agreement(self.matrix, values_of(self.samples, outcome), self.subjects)
 
     def run(self) -> TestOutcomes:
+        """Run every test that the request names a key for, and collect the warnings."""
         spec, tests, variation = self.spec, PermanovaTests(), None
         if spec.group:
             tests["group"] = self._test(spec.group, spec.batch, is_group=True)

@@ -1,4 +1,4 @@
-"""Do samples' nearest neighbours follow their batches or outcomes?"""
+"""Scores of whether samples lie nearest to others with the same batch or outcome."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from cytodist.sample import SampleLabel
 
 
 class NeighborAgreement(NamedTuple):
+    """How well each sample's outcome agrees with that of its nearest neighbour."""
+
     correlation: float = np.nan
     accuracy: float = np.nan
     """The share of samples whose neighbour is in the same category. NaN for a numeric outcome."""
@@ -23,7 +25,7 @@ class NeighborAgreement(NamedTuple):
 
 @vector_kernel
 def _sums_within(matrix: Floats, labellings: Ints) -> Floats:
-    """For each labelling, sum each row over the columns of its own group."""
+    """For each labelling, sum each row of the matrix over the columns that are in the same group as that row."""
     sums = np.empty(labellings.shape)
     for i in range(len(matrix)):
         for k in range(len(labellings)):
@@ -44,7 +46,10 @@ def testable_groups(samples: Sequence[SampleLabel], key: str) -> Ints:
 
 @kernel
 def _ranks(matrix: Floats, orders: Ints) -> Floats:
-    """Rank the others from each sample, ties sharing their mean rank. The sample itself gets 0."""
+    """For each sample, rank the other samples by their distance from it, starting at 1.
+
+    `orders` is the argsort of each row. Tied samples share their mean rank, and the sample itself gets 0.
+    """
     n = len(matrix)
     ranks = np.zeros((n, n))
     for i in range(n):
@@ -59,10 +64,10 @@ def _ranks(matrix: Floats, orders: Ints) -> Floats:
 
 
 def assay_variation(matrix: Floats, batches: Design, permutations: int, seed: int) -> AssayVariation:
-    """Return the thesis's score of how strongly samples cluster by batch.
+    """Return the thesis's score of how strongly samples cluster by batch, with its p-value.
 
-    Each sample ranks the others by distance, and adds the mean rank of its own batch less that of the rest. A sample
-    that is alone in its batch adds nothing.
+    Each sample ranks the other samples by distance. It adds to the score the mean rank of those in its own batch, minus
+    the mean rank of the rest. A sample that is alone in its batch adds nothing.
     """
     n = len(matrix)
     if np.isnan(matrix).any() or np.count_nonzero(np.isfinite(matrix)) == n:
@@ -83,13 +88,16 @@ def assay_variation(matrix: Floats, batches: Design, permutations: int, seed: in
 
 
 def outcome_numbers(outcomes: Sequence[object]) -> Floats:
-    """Return outcomes as numbers: two categories as 0 and 1, and more than two as NaN."""
+    """Return outcomes as numbers. Two categories become 0 and 1. With more than two, every outcome becomes NaN."""
     numbers, groups = as_numbers(outcomes), as_groups(outcomes)
     return numbers if numbers is not None else np.where(groups.max() < 2, groups, np.nan)
 
 
 def neighbor_agreement(matrix: Floats, outcomes: Sequence[object], subjects: Ints | None = None) -> NeighborAgreement:
-    """Compare each sample's outcome with its nearest neighbour's. With `subjects`, that is of another subject."""
+    """Compare each sample's outcome with its nearest neighbour's.
+
+    If `subjects` is given, the neighbour must come from another subject.
+    """
     subjects = np.arange(len(matrix)) if subjects is None else subjects
     others = np.where(np.isnan(matrix) | np.equal.outer(subjects, subjects), np.inf, matrix)
     nearest, numbers, groups = others.argmin(axis=1), outcome_numbers(outcomes), as_groups(outcomes)

@@ -47,23 +47,24 @@ class Library:
     summarised: list[SummarisedSample]
     """One for each member."""
     subject: str | None
-    """The metadata key of the donor."""
+    """The metadata key that names each member's donor."""
     nearest: Floats
-    """Each member's distance to the nearest other member that holds different data, of another subject."""
+    """Each member's distance to its nearest member, among those that have different data and another subject."""
     nearest_distinct: Floats
-    """The same, but passing over the members that are within counting noise. NaN where it was not measured."""
+    """Like `nearest`, but in a library with no `subject` it also skips members that are within counting noise. The
+    outlier limit is set from these distances. NaN for a member whose distance was not measured."""
 
     def __repr__(self) -> str:
         return f"<Library '{self.name}' of {len(self.members)} members>"
 
     @cached_property
     def subjects(self) -> Ints:
-        """Each member's subject as a number. Without a `subject` key, only members with equal data share one."""
+        """Each member's subject as a number. With no `subject` key, only members with equal data share a number."""
         return as_groups(values_of(self.members, self.subject) if self.subject else [m.hash for m in self.members])
 
     @property
     def is_from_format_1(self) -> bool:
-        """Whether cytodist 0.1 built it. Its first members then have no channel levels."""
+        """Whether cytodist 0.1 built this library. If so, its original members have no channel levels."""
         return self.summarised[0].levels is None
 
     @property
@@ -114,6 +115,6 @@ class Library:
         described, model, arrays = library_file.read(Path(path), _Description)
         summarised = library_file.members_from(arrays, len(described.frozen.channels))
         nearest = np.asarray(arrays["nearest"])
-        nearest_distinct = arrays.get("nearest_distinct", nearest)  # Format 1 has only the one.
+        nearest_distinct = arrays.get("nearest_distinct", nearest)  # Format 1 stores only `nearest`.
         frozen, members = described.frozen, described.members
         return cls(described.name, frozen, model, members, summarised, described.subject, nearest, nearest_distinct)

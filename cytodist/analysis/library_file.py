@@ -1,9 +1,11 @@
-"""The file that holds a library, or the bins of a distances job. It is safetensors, so no pickle is involved.
+"""The file that holds a library, or the bins of a distances job.
 
-json          UTF-8 bytes: the format, the recipe, the members and whatever else is not an array
+The file is in the safetensors format, so no pickle is involved. Its entries are:
+
+json          UTF-8 bytes: the format number, the recipe, the members and whatever else is not an array
 model.NAME    the fitted model's arrays
-all.NAME      one array of each member, joined end to end
-ends.NAME     where each member's part of that ends
+all.NAME      every member's array NAME, joined end to end
+ends.NAME     the index at which each member's part of all.NAME ends
 
 Format 1 lacks the members' noise floors and channel levels.
 """
@@ -127,7 +129,7 @@ def _one_member_from(arrays: NamedArrays, channels: int) -> SummarisedSample:
 
 
 def member_arrays(members: Sequence[SummarisedSample]) -> NamedArrays:
-    """Return the `all` and `ends` arrays."""
+    """Join the members' arrays into the file's `all.NAME` and `ends.NAME` entries."""
     each, joined = list(map(_one_members_arrays, members)), {}
     for name in each[0]:
         joined[f"all.{name}"] = np.concatenate([arrays[name] for arrays in each])
@@ -149,7 +151,7 @@ def _under(prefix: str, arrays: NamedArrays) -> NamedArrays:
 
 
 def write(description: BaseModel, model: Model, arrays: NamedArrays) -> bytes:
-    """Return the content of a file."""
+    """Return the bytes of a file that holds the description, the model and the arrays."""
     text = to_json(dict(description) | {"format": FORMAT})
     model_arrays = {f"model.{name}": array for name, array in _model_arrays(model).items()}
     contiguous = {name: np.ascontiguousarray(array) for name, array in (arrays | model_arrays).items()}
@@ -157,7 +159,7 @@ def write(description: BaseModel, model: Model, arrays: NamedArrays) -> bytes:
 
 
 def read(path: Path, description: type[D]) -> tuple[D, Model, NamedArrays]:
-    """Undo `write`, for a file of this or an earlier format."""
+    """Return the description, model and arrays from a file that `write` made, in this format or an earlier one."""
     try:
         arrays = safetensors.numpy.load(path.read_bytes())
         fields = orjson.loads(arrays.pop("json").tobytes())
@@ -165,6 +167,6 @@ def read(path: Path, description: type[D]) -> tuple[D, Model, NamedArrays]:
         raise StoreError(f"'{path.name}' is not a library that cytodist saved, or it is damaged.") from None
     if fields.get("format") not in range(1, FORMAT + 1):
         raise StoreError(f"The library has format {fields.get('format')}, and this release reads up to {FORMAT}.")
-    if "model.divisions" in fields:  # Format 1 keeps this one number of a grid in the JSON.
+    if "model.divisions" in fields:  # Format 1 keeps a grid's number of divisions in the JSON.
         arrays["model.divisions"] = np.array([fields["model.divisions"]])
     return description.model_validate(fields), _model_from(_under("model.", arrays)), arrays

@@ -13,9 +13,9 @@ from cytodist.specs.summaries import SummarySpec
 from cytodist.summaries.types import Model
 
 NOISE_DECAY = 1 / 3
-"""The noise floor of a binned EMD falls about as this power of the event count."""
+"""The noise floor of a binned EMD is roughly proportional to the event count raised to minus this power."""
 NOISE_SHARE = 0.7
-"""A sample's distance from an endless acquisition of the same tube is up to about this share of its noise floor."""
+"""A sample's distance from an infinitely large sample of the same tube is up to about this share of its noise floor."""
 
 
 def distance_between(
@@ -30,7 +30,10 @@ def distance_between(
 def split_distance(
     summary: SummarySpec, metric: MetricSpec, model: Model, events: WeightedEvents, count: int, seed: Sequence[int]
 ) -> float:
-    """Return the distance between `count` events picked at random and the rest. NaN if the weights are shares."""
+    """Return the distance between `count` events picked at random and the rest of the events.
+
+    The result is NaN if the weights are shares and not counts, or if either part would be empty.
+    """
     if not events.counts_events or not 0 < count < events.weights.sum():
         return np.nan
     return distance_between(summary, metric, model, *thin(events, count, np.random.default_rng(seed)))
@@ -42,11 +45,13 @@ def noise_floor(summary: SummarySpec, metric: MetricSpec, model: Model, events: 
 
 
 def without_count_effect(matrix: Floats, events: Floats, floors: Floats) -> Floats:
-    """Take off each distance the most that the difference in its samples' event counts could have added.
+    """Reduce each distance by the most that the difference in its two samples' event counts could have added.
 
-    Small samples lie far from large ones in a way that they share, which looks like a group. Noise adds to a distance
-    in squares, so the difference of the two samples' squared noise comes off. The scale of the noise is read from the
-    noise floors or, without them, from the nearest distances of the smaller samples, which are at least as large.
+    All small samples lie far from all large ones, so the small ones can look like a group. Noise adds to the square of
+    a distance, so the difference between the two samples' squared noise is subtracted from their squared distance.
+
+    The scale of the noise is estimated from the noise floors. If there are no floors, it is estimated from the
+    distances between the smaller samples and their nearest neighbours, which are at least as large as the floors.
     """
     decay, unit = events**-NOISE_DECAY, matrix.max() or 1.0
     if np.isfinite(floors).any():

@@ -1,4 +1,4 @@
-"""Do the centres of groups of samples differ? A permutation test on a matrix of distances.
+"""PERMANOVA: a permutation test, on a matrix of distances, of whether the centres of groups of samples differ.
 
 The matrix is turned into Gower's matrix of inner products, on which a linear model works as it would on coordinates
 (McArdle and Anderson, 2001).
@@ -15,12 +15,15 @@ from cytodist.numeric.jit import at, vector_kernel
 
 STRIP = 64
 NEGLIGIBLE = 1e-12
-"""A sum of squares below this is rounding. Distances are scaled to at most 1."""
+"""A sum of squares below this is taken for rounding error. Distances are first scaled to at most 1."""
 
 
 @vector_kernel
 def _sums_between(products: Floats, labellings: Ints, groups: int) -> Floats:
-    """For each labelling, add up the entries between each two groups. A strip of columns stays in the cache."""
+    """For each labelling and each pair of groups, add up the entries of `products` between those two groups.
+
+    The columns are taken in strips that are narrow enough to stay in the processor's cache.
+    """
     n = len(products)
     sums, strip, totals = np.zeros((len(labellings), groups, groups)), np.zeros((n, STRIP)), np.empty((groups, STRIP))
     for start in range(0, n, STRIP):
@@ -46,7 +49,7 @@ def _uncentred_products(matrix: Floats) -> Floats:
 
 
 def _residual_products(design: Design, products: Floats) -> Floats:
-    """Return the inner products between units of what the design's blocks and covariates leave."""
+    """Return the inner products between units, after the design's blocks and covariates are regressed out."""
     return design.residuals(design.of_units(design.residuals(design.of_units(products)).T))
 
 
@@ -55,16 +58,17 @@ def _explained(design: Design, products: Floats) -> float:
 
 
 def share_explained(matrix: Floats, design: Design) -> float:
-    """Return R squared: the share of all the variation that the groups explain after the blocks."""
+    """Return R squared: the share of all the variation that the groups explain once the blocks are allowed for."""
     products = _uncentred_products(matrix)
     total = -products.sum() / len(matrix)
     return _explained(design, products) / total if total else np.nan
 
 
 def distances_from_centres(matrix: Floats, design: Design) -> Floats:
-    """Return how far each sample lies from its group's centre, after the blocks. NaN where it is that centre itself.
+    """Return how far each sample lies from its group's centre, once the blocks are allowed for.
 
-    A centre leans towards the samples that define it, the more so the fewer they are, and that is corrected.
+    A centre is pulled towards the samples that define it, and more so when they are few. The distances are corrected
+    for that pull. A sample that alone defines its centre gets NaN.
     """
     unit, contrasts = matrix.max() or 1.0, design.contrasts
     products = _residual_products(design, _uncentred_products(matrix))
@@ -76,7 +80,7 @@ def distances_from_centres(matrix: Floats, design: Design) -> Floats:
 
 @dataclass
 class Permanova:
-    """The test of one design."""
+    """The PERMANOVA test of one design on one distance matrix."""
 
     matrix: Floats
     design: Design
@@ -93,7 +97,7 @@ class Permanova:
 
     @property
     def f(self) -> float:
-        """Anderson's pseudo-F, after the design's blocks and covariates."""
+        """Anderson's pseudo-F, once the design's blocks and covariates are allowed for."""
         freedom, residual_freedom = self.design.contrasts.shape[1], self.design.residual_freedom
         between = _explained(self.design, self._products)
         within = float(np.trace(self._products)) - between
@@ -109,15 +113,16 @@ class Permanova:
         return np.maximum(np.where(freedom > 0, squares / np.maximum(freedom, 1), pooled), NEGLIGIBLE)
 
     def _weights(self, labels: Ints) -> Floats:
-        """Return the matrix that turns the sums between groups into the sum of squares that they explain."""
+        """Return the weights that turn the output of `_sums_between` into the sum of squares that groups explain."""
         groups = indicators(labels)
         return np.asarray(np.linalg.pinv(groups.T @ self.design.residuals(groups), 1e-9, hermitian=True), np.float64)
 
     def p_value(self) -> PValue:
         """Test whether the groups' centres differ.
 
-        The statistic divides by each group's own variance, as Brown and Forsythe's does, so that a small, widely
-        spread group does not pass for a shifted one. For equal groups it orders relabellings as the pseudo-F does.
+        The statistic's denominator uses each group's own variance, as in the Brown-Forsythe test, so that a small,
+        widely spread group is not mistaken for a shifted one. For groups of equal size, the statistic ranks
+        relabellings in the same order as the pseudo-F.
         """
         design, observed_weights = self.design, self._weights(self.design.labels)
 

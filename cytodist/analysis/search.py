@@ -1,8 +1,9 @@
 """Exact nearest neighbours in a library, solving only the pairs that lower bounds cannot rule out.
 
-The distance between two means is a lower bound on their EMD. On shared bins, so is the difference
-in any function that changes by at most the ground distance, and each solved pair's dual gives one.
-With pooled centres that function is tabled at the bins, and with own centres `bounds` works it out.
+Two lower bounds on an EMD are used. The first is the distance between the two samples' means. The second, for shared
+bins, is the difference between the samples' averages of a potential: a function whose values at two points differ by at
+most the ground distance. The dual solution of each solved pair gives such a potential. With pooled centres, this module
+tabulates the potential at the bins. With own centres, the module `bounds` computes it.
 """
 
 from contextlib import suppress
@@ -55,7 +56,7 @@ def _search_bins(
     """Solve members in order of their lower bounds, until the bounds rule out all the others.
 
     A member is still needed if it could be among the k nearest, or nearer to the query than its entry in `radii`.
-    A member that is ruled out gets infinity, and one whose first plan is unproven gets NaN.
+    Return each member's distance: infinity if it was ruled out, and NaN if its plan could not be proved optimal.
     """
     distances, best = np.full(len(masses), np.inf), np.full(k, np.inf)
     while len(candidates):
@@ -76,7 +77,7 @@ def _search_bins(
 
 
 class _SearchIndex:
-    """What searching one library needs, worked out once."""
+    """The arrays and settings that every search of one library needs. They are computed only once."""
 
     def __init__(self, library: Library) -> None:
         self.frozen, self.model = library.frozen, library.model
@@ -171,9 +172,10 @@ _INDEXES: WeakKeyDictionary[Library, _SearchIndex] = WeakKeyDictionary()
 
 
 def search(library: Library, query: Summary, k: int, among: Mask | None = None, radii: Floats | None = None) -> Floats:
-    """Return the distance to each member that is among the k nearest, or within its own radius.
+    """Return the query's distance to each member of the library, skipping members that are too far away to matter.
 
-    Other members get their distance or infinity. `among` marks the members that may be found.
+    The distance is exact for the k nearest members, and for any member that is nearer to the query than its entry in
+    `radii`. Every other member gets either its exact distance or infinity. `among` marks the members to search.
     """
     if library not in _INDEXES:
         _INDEXES[library] = _SearchIndex(library)

@@ -1,7 +1,8 @@
-"""How far a library's members are from each other, which is what a new sample's distance is judged against.
+"""How far a library's members are from each other. A new sample's distance is judged against these spacings.
 
-A replicate says nothing about how far a new subject will be, so replicates are left out. They are the samples of one
-subject or, if the library names no subjects, those that are within counting noise of each other.
+The distance between replicates says nothing about how far away a new subject will be, so replicates are left out.
+Replicates are the samples of one subject or, if the library names no subjects, samples that are within counting noise
+of each other.
 """
 
 from dataclasses import replace
@@ -17,24 +18,26 @@ from cytodist.sample import SampleInfo
 from cytodist.summaries.summarised_sample import SummarisedSample
 
 MAX_REPLICATES = 8
-"""If more members than this are within a member's noise, they are not its replicates: the library is uniform."""
+"""At most this many members are skipped as one member's replicates. If more are within its counting noise, the library
+is taken to be uniform, and the next of them counts as its nearest distinct member."""
 MEMBERS_PER_REPLICATE = 4
-"""A small library allows fewer replicates: one for this many members."""
+"""A small library allows fewer replicates: the limit is its number of members divided by this."""
 NOISE_MARGIN = 1.5
-"""Two samples are within counting noise up to this many times the mean of their noise floors."""
+"""Two samples are within counting noise if their distance is at most this many times the mean of their noise floors."""
 MAX_LIMIT_SETTERS = 256
-"""Looking past replicates takes a second search. A larger library uses this many members, picked by their hash."""
+"""At most this many distinct members, picked by their hash, set the outlier limit. The number is capped because
+skipping a member's replicates takes a second search."""
 
 
 class Spacing(NamedTuple):
-    """One member's row of the library's arrays of these names."""
+    """One member's entries in `Library.nearest` and `Library.nearest_distinct`."""
 
     nearest: float
     nearest_distinct: float
 
 
 class SpacingMeter:
-    """Measures the members of one library."""
+    """Measures how far each member of one library is from its nearest members."""
 
     def __init__(self, library: Library) -> None:
         self.library = library
@@ -45,12 +48,12 @@ class SpacingMeter:
         self.floors = np.array([member.noise_floor for member in library.summarised])
 
     def distances(self, k: int, count: int, radii: Floats | None = None) -> Floats:
-        """Search from a member among those that hold other data, of other subjects."""
+        """Search for the `count` nearest members to member `k`, among those with different data and another subject."""
         others = (self.hashes != self.hashes[k]) & (self.subjects != self.subjects[k])
         return search(self.library, self.library.summarised[k].summary, count, among=others, radii=radii)
 
     def of(self, k: int, distances: Floats | None = None) -> Spacing:
-        """Measure one member. `distances` is the result of a search for its nearest, if one has been made."""
+        """Return the spacing of member `k`. Pass `distances` if its nearest member has already been searched for."""
         distances = self.distances(k, 1) if distances is None else distances
         nearest, noise = float(distances.min()), NOISE_MARGIN * (self.floors + self.floors[k]) / 2
         if not self.sets_limit[k]:
@@ -72,7 +75,10 @@ def with_spacings(library: Library, rows: Floats) -> Library:
 
 
 def extended(library: Library, members: list[SampleInfo], summarised: list[SummarisedSample]) -> Library:
-    """Add the samples that are not members yet, and measure again each member whose spacing they may change."""
+    """Return the library with the samples added that are not yet members.
+
+    An old member's spacing is measured again only if the new members may have changed it.
+    """
     known, old = {member.id for member in library.members}, len(library.members)
     new = [k for k, member in enumerate(members) if member.id not in known]
     grown = replace(

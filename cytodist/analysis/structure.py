@@ -12,13 +12,14 @@ from cytodist.specs.jobs import Linkage
 MAX_DENSE_SAMPLES = 200
 """Past this many samples, only the leading eigenvectors are found."""
 MAX_FULLY_DECOMPOSED = 2000
+"""Up to this many samples, all the eigenvalues are found, so that the positive ones can be added up."""
 
 
 def ordination(matrix: Floats, axes: int) -> Ordination:
     """Return principal coordinates, and each axis's share of the variance.
 
-    The share is of the positive eigenvalues. Past 2,000 samples only the leading ones are found,
-    and it is of the sum of all.
+    An axis's share is its eigenvalue divided by the sum of the positive eigenvalues. Past 2,000 samples only the
+    leading eigenvalues are found, so the divisor is the sum of all eigenvalues (the trace), negative ones included.
     """
     from scipy.sparse.linalg import eigsh
 
@@ -42,7 +43,11 @@ def ordination(matrix: Floats, axes: int) -> Ordination:
 
 
 def _newick(linkage: Floats, names: Sequence[str]) -> str:
-    """Write the tree with each tip at half its merging distance, so that a path's length is that distance."""
+    """Write a linkage table as a tree in Newick form.
+
+    Each merge is placed at a height of half its distance, so the path between two tips is as long as the distance at
+    which they merge.
+    """
     texts = [n if re.fullmatch(r"[A-Za-z0-9.-]+", n) else "'" + n.replace("'", "''") + "'" for n in names]
     heights = [0.0] * len(names)
     for left, right, distance, _ in linkage.tolist():

@@ -1,4 +1,4 @@
-"""What a sample's nearest neighbours say about it: is it like the library, and what would its metadata be?"""
+"""Judge from a sample's nearest neighbours whether it is like the library, and predict its metadata."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,7 +19,11 @@ FEW_MEMBERS = 5
 
 
 def _fence(values: Floats) -> float:
-    """Return Tukey's far fence, or 1.5 times the median if that is more. One odd member does not move it."""
+    """Return an upper limit for ordinary values, which one outlier among them does not move.
+
+    The limit is Tukey's far fence (the third quartile plus three interquartile ranges), or 1.5 times the median if that
+    is more.
+    """
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
     return float(max(high + 3 * (high - low), 1.5 * middle))
 
@@ -41,7 +45,10 @@ class OutlierLimits:
         self.drift = DriftLimits.of(library)
 
     def outside_reason(self, sample: SummarisedSample) -> str | None:
-        """Describe a sample's events far outside the frozen bins, if it has more than counting noise explains."""
+        """Return a reason to flag a sample if too many of its events lie far outside the frozen bins, or else None.
+
+        The limit comes from the members' own shares of such events, with a margin for counting noise.
+        """
         shares = _outside_shares(sample)
         if shares is None or shares[-1] <= self._max_outside_share + 3 / sample.report.events:
             return None
@@ -49,15 +56,16 @@ class OutlierLimits:
         return f"{shares[-1]:.1%} of its events lie far outside the library's bins, most in {worst}"
 
     def _extra_noise(self, sample: SummarisedSample) -> float:
-        """Return the part of a sample's noise floor that comes from having fewer events than the usual member.
+        """Return the part of a sample's noise floor that comes from having fewer events than the median member.
 
-        The variance is taken to be inversely proportional to the count. It cannot fall faster, so this errs high.
+        The noise's variance is taken to be inversely proportional to the event count. The true variance cannot fall
+        faster than that, so the estimate errs on the high side.
         """
         floor, shortfall = sample.noise_floor, 1 - sample.report.events / self._usual_events
         return float(floor * np.sqrt(shortfall)) if shortfall > 0 and np.isfinite(floor) else 0.0
 
     def judge(self, sample: SummarisedSample, distance: float) -> Verdict:
-        """Judge a sample whose nearest member is that far away."""
+        """Decide whether a sample is unlike any member. `distance` is its distance to the nearest member."""
         noise, outside = self._extra_noise(sample), _outside_shares(sample)
         limit, usual = float(np.hypot(self.max_distance, noise)), np.hypot(self._nearest, noise)  # Variances add up.
         drift = self.drift.drift_of(sample.levels) if self.drift and sample.levels else None
@@ -88,7 +96,7 @@ def outlier_limits(library: Library) -> OutlierLimits:
 
 
 def library_warnings(library: Library) -> list[Notice]:
-    """Warn of what makes a library's limits less trustworthy."""
+    """Warn if a library's limits are less reliable: it has few distinct members, or donors seem to repeat."""
     warnings = [] if library.subject else repeated_subject_warnings(library.members)
     if library.subjects.max() + 1 < FEW_MEMBERS:
         message = f"With fewer than {FEW_MEMBERS} distinct members, the limit for 'unlike any' is a rough one."
@@ -97,7 +105,11 @@ def library_warnings(library: Library) -> list[Notice]:
 
 
 def predict(values: Sequence[object]) -> Prediction:
-    """Predict from the neighbours' values, nearest first: their mean, or the commonest, with ties to the nearest."""
+    """Predict a sample's metadata value from its neighbours' values, which are given nearest first.
+
+    For numbers, the prediction is their mean. Otherwise it is the commonest value, and a tie goes to the value of the
+    nearest neighbour.
+    """
     known = [value for value in values if value is not None]
     numbers = as_numbers(known)
     if numbers is not None:

@@ -14,7 +14,10 @@ def _shares(summary: Summary) -> Floats:
 
 
 def _renyi_of(q: float, weights: Floats, logs: Floats) -> float:
-    """Return the entropy, given the log of the probability at each of some weighted points. It is never -0.0."""
+    """Return Renyi's entropy of order q, given the weights of some points and the log of the probability at each.
+
+    The terms of 0.0 keep the result from being -0.0.
+    """
     if abs(q - 1) < 1e-8:
         return 0.0 - float(weights @ logs)
     powers = (q - 1) * logs
@@ -22,7 +25,10 @@ def _renyi_of(q: float, weights: Floats, logs: Floats) -> float:
 
 
 def renyi(q: float, spec: SummarySpec, model: Model, summary: Summary) -> float:
-    """Return Renyi's entropy of order q, in nats. Order 1 is Shannon's, and its exponential is the Hill number."""
+    """Return Renyi's entropy of order q, in nats.
+
+    Order 1 is Shannon's entropy. The exponential of the entropy is the Hill number of the same order.
+    """
     if not isinstance(spec, Density):
         shares = _shares(summary)
         return _renyi_of(q, shares, np.log(shares))
@@ -34,7 +40,7 @@ def renyi(q: float, spec: SummarySpec, model: Model, summary: Summary) -> float:
 
 
 def simpson(spec: SummarySpec, model: Model, summary: Summary) -> float:
-    """Return one minus the sum of the squared shares, or of the squared density."""
+    """Return one minus the sum of the squared shares or, for a density, one minus the integral of its square."""
     if isinstance(spec, Density):
         return 1 - float(np.exp(-renyi(2, spec, model, summary)))
     shares = _shares(summary)

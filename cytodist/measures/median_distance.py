@@ -17,7 +17,11 @@ TIE = 1e-11
 
 @kernel
 def _fill_buckets(block: Floats, rows: Floats, columns: Floats, low: float, high: float, buckets: Floats) -> float:
-    """Add the distances from `low` to `high` to each bucket's weight, minimum and maximum. Return the weight below."""
+    """Count one block's distances from `low` to `high` into the buckets. Return the weight of those below `low`.
+
+    Each row of `buckets` holds a total weight, a minimum and a maximum. `rows` and `columns` are the weights of the
+    block's points.
+    """
     below, last, inside = 0.0, len(buckets) - 1, np.empty(len(columns), np.int32)
     for i in range(len(rows)):
         weight, count = 0.0, 0
@@ -35,7 +39,10 @@ def _fill_buckets(block: Floats, rows: Floats, columns: Floats, low: float, high
 
 
 def _middle(sample: PointSet, p: float, low: float, high: float, shares: list[float]) -> list[float] | None:
-    """Return the distances at the given shares of the weight, or None if they are not between `low` and `high`."""
+    """Return the quantiles of the pairwise distances at `shares`, or None if they are not between `low` and `high`.
+
+    Quantiles that are equal are returned as one value.
+    """
     if low == high:
         high = float(np.nextafter(high, np.inf))
     buckets = np.tile([0, np.inf, -np.inf], (int(np.clip(len(sample.weights) ** 2 // 8, 64, 2**16)), 1))
@@ -50,7 +57,11 @@ def _middle(sample: PointSet, p: float, low: float, high: float, shares: list[fl
 
 
 def median_distance(sample: PointSet, p: float) -> float:
-    """Search first in a narrow range that random pairs suggest, and in the whole range only if that misses."""
+    """Return the weighted median of the distances between all ordered pairs of a sample's points.
+
+    The search starts in a narrow range that is estimated from random pairs. The whole range is searched only if the
+    median is not in the narrow one.
+    """
     points, shares = sample.points, [0.5 - TIE, 0.5 + TIE]
     pairs = min(2**16, len(points) ** 2 // 32 + 64)
     firsts, seconds = np.random.default_rng(0).choice(len(points), (2, pairs), p=sample.weights)

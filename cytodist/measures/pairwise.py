@@ -21,6 +21,7 @@ class DistanceBlock(NamedTuple):
 
 
 def check_point_count(points: int) -> None:
+    """Refuse a sample that has too many points for a measure that visits every pair of them."""
     if points > MAX_PAIRWISE_EVENTS:
         raise LimitError(
             f"A diversity over all pairs of {points:,} events is past the limit of {MAX_PAIRWISE_EVENTS:,} events. "
@@ -29,7 +30,10 @@ def check_point_count(points: int) -> None:
 
 
 def distance_blocks(sample: PointSet, p: float) -> Iterator[DistanceBlock]:
-    """Yield blocks that cover all ordered pairs. One off the diagonal has twice the weight, for its mirror image."""
+    """Yield blocks of the distance matrix that together stand for all ordered pairs of points.
+
+    A block off the diagonal has twice the weight, because its mirror image is not yielded.
+    """
     points, weights = sample.points, sample.weights
     check_point_count(len(points))
     for first_column in range(0, len(points), BLOCK_COLUMNS):
@@ -42,6 +46,7 @@ def distance_blocks(sample: PointSet, p: float) -> Iterator[DistanceBlock]:
 
 
 def mean_distance(sample: PointSet, p: float) -> float:
+    """Return the weighted mean distance over all ordered pairs of points, including each point with itself."""
     return sum(float(rows @ distances @ columns) for distances, rows, columns in distance_blocks(sample, p))
 
 

@@ -8,7 +8,7 @@ from cytodist.specs import metrics as specs
 
 
 def compare(spec: specs.MetricSpec, pairs: Pairs) -> PairDistances:
-    """Return the distance of each pair. The metric must be one that applies to their summaries."""
+    """Return the distance of each pair. The metric must be one that applies to the pairs' summaries."""
     match spec:
         case specs.Emd():
             return emd.compare(spec, pairs)

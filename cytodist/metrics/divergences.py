@@ -10,7 +10,8 @@ from cytodist.specs.summaries import Density
 
 LOG_OF_ZERO = -1e300
 MAX_FINITE_KL = 1e4
-"""The logs of two float64 shares differ by less than 750, so a larger sum can only come from `LOG_OF_ZERO`."""
+"""A sum above this stands for an infinite divergence. The logs of two positive float64 shares differ by less than 750,
+so such a sum can only come from `LOG_OF_ZERO`."""
 
 
 @vector_kernel
@@ -48,7 +49,10 @@ def _entropies(weights: Floats) -> Floats:
 
 
 def jensen_shannon(pairs: Pairs) -> PairDistances:
-    """Return the square root of the divergence, which is the entropy of the mixture less the mean of the entropies."""
+    """Return the square root of the Jensen-Shannon divergence.
+
+    The divergence is the entropy of the two samples' mixture minus the mean of their own entropies.
+    """
     if isinstance(pairs.spec, Density):
         return root_of_integral(pairs.spec, pairs, _log_jensen_shannon_integrand, 2)
     halves = pairs.vectors / 2 + 1e-300

@@ -26,7 +26,7 @@ from cytodist.transport.shared import solve_pairs
 from cytodist.transport.solve import Moves, move_on_bins, move_points
 
 MAX_TABLED_BINS = 2048
-"""Up to this many pooled centres, the distances between all of them are worked out once for all pairs."""
+"""With up to this many pooled centres, the distances between the centres are computed once and used for every pair."""
 DENSITY_DRAWS = 16_384
 
 
@@ -39,7 +39,11 @@ def _binned_density(spec: Density, bandwidths: Bandwidths, kernels: PointSet) ->
 
 
 def movable(spec: SummarySpec, model: Model, summary: Summary) -> Histogram | PointSet:
-    """Return a summary in the form that `moves` takes. It stays a histogram only if all samples share its points."""
+    """Convert a summary to the form that the function `moves` takes.
+
+    A histogram stays a histogram only if all samples have the same point in each bin. Any other summary becomes a point
+    set.
+    """
     if isinstance(spec, Density):
         return _binned_density(spec, expect(model, Bandwidths), expect(summary, PointSet))
     if isinstance(summary, Histogram) and not spec.has_own_centres:
@@ -50,7 +54,7 @@ def movable(spec: SummarySpec, model: Model, summary: Summary) -> Histogram | Po
 def moves(spec: Emd, model: Model, first: Histogram | PointSet, second: Histogram | PointSet) -> Moves:
     """Solve one pair, and return the distance with the moves that make it up."""
     p, a, b = float(spec.ground_p), as_point_set(first, model), as_point_set(second, model)
-    if isinstance(first, Histogram) and isinstance(second, Histogram):  # Weight that both have in a bin stays there.
+    if isinstance(first, Histogram) and isinstance(second, Histogram):  # Weight that they share in a bin need not move.
         bins, rows = np.unique(np.concatenate([first.bins, second.bins]), return_index=True)
         supply, demand = dense_weights([first, second], bins)
         return move_on_bins(np.vstack([a.points, b.points])[rows], supply, demand, p, spec.solver)
@@ -58,7 +62,10 @@ def moves(spec: Emd, model: Model, first: Histogram | PointSet, second: Histogra
 
 
 def _shared_points(pairs: Pairs) -> Floats:
-    """Return the point of each of `pairs.bins`. Boolean patterns have no model, so theirs come from the histograms."""
+    """Return the position of each bin in `pairs.bins`.
+
+    Boolean patterns have no model with centres, so their positions are read from the histograms.
+    """
     if isinstance(pairs.model, BinModel):
         return pairs.model.centres[pairs.bins]
     points = np.zeros((len(pairs.bins), pairs.channels))
@@ -68,6 +75,7 @@ def _shared_points(pairs: Pairs) -> Floats:
 
 
 def _by_channel(spec: Emd, pairs: Pairs) -> PairDistances:
+    """Return each pair's one-dimensional EMD in every channel, and the sum over the channels."""
     solve = line_distances if spec.solver == "tuned" else reference_line_distances
     by_channel = pairs.map(
         lambda a, b: solve(a.values, a.cumulative_weights, b.values, b.cumulative_weights),
@@ -77,6 +85,11 @@ def _by_channel(spec: Emd, pairs: Pairs) -> PairDistances:
 
 
 def compare(spec: Emd, pairs: Pairs) -> PairDistances:
+    """Return each pair's EMD.
+
+    Histograms on the same points take a fast path. All other pairs, and those whose fast plan could not be proved
+    optimal, are solved one at a time.
+    """
     if pairs.spec.form is Form.MARGINALS:
         return _by_channel(spec, pairs)
     values = np.full(len(pairs.firsts), np.nan)
@@ -84,7 +97,7 @@ def compare(spec: Emd, pairs: Pairs) -> PairDistances:
     if shares_points and spec.solver == "tuned" and len(pairs.bins) <= MAX_TABLED_BINS:
         points = _shared_points(pairs)
         ground = ground_distances(points, points, float(spec.ground_p))
-        values = solve_pairs(ground, pairs.vectors, pairs.firsts, pairs.seconds)  # NaN where it found no proof.
+        values = solve_pairs(ground, pairs.vectors, pairs.firsts, pairs.seconds)  # NaN if not proved optimal.
     if len(unsolved := np.flatnonzero(np.isnan(values))):
         summaries = [movable(pairs.spec, pairs.model, summary) for summary in pairs.summaries]
         for k in unsolved:

@@ -13,7 +13,10 @@ from cytodist.summaries.types import Bandwidths, BoundingBox, PointSet, expect
 
 
 def _l2_from_overlaps(pairs: Pairs, own: Floats, across: Floats) -> Floats:
-    """Use |f - g|^2 = <f, f> + <g, g> - 2 <f, g>, given the logs of each summary's <f, f> and each pair's <f, g>."""
+    """Return each pair's L2 distance, from |f - g|^2 = <f, f> + <g, g> - 2 <f, g>.
+
+    `own` holds the log of <f, f> for each summary, and `across` holds the log of <f, g> for each pair.
+    """
     logs = np.stack([own[pairs.firsts], own[pairs.seconds], across])
     largest = np.maximum(logs.max(axis=0), -1e300)
     first, second, both = np.exp(logs - largest)
@@ -33,7 +36,7 @@ def _between_densities(spec: Density, pairs: Pairs, p: float) -> PairDistances:
 
 
 def _on_a_line(first: PointSet, second: PointSet, p: float) -> float:
-    """Integrate exactly between two distribution functions of one channel, which are step functions."""
+    """Return the exact Lp distance between two distribution functions of one channel, which are step functions."""
     steps = np.concatenate([first.points[:, 0], second.points[:, 0]])
     order = np.argsort(steps)
     gaps = np.abs(np.cumsum(np.concatenate([first.weights, -second.weights])[order]))

@@ -16,20 +16,21 @@ from cytodist.summaries.types import BinModel, Histogram, Model, Moments, Summar
 
 T = TypeVar("T")
 MAX_DENSE_BINS = 1024
-"""Up to this many bins, a vector has an entry for each of them, whether or not some sample fills it."""
+"""If a model has no more bins than this, a vector has an entry for every bin, even one that no sample fills."""
 
 
 class SparseParts(Struct):
-    """What robust correlation set aside. The arrays have a row for each sample."""
+    """The sparse part that robust correlation split off the samples' vectors. The arrays have a row for each sample."""
 
     rank: int
+    """The rank of the low-rank part."""
     sparse: Floats
     sparse_shares: Floats
     unique_shares: Floats
 
 
 class PairDistances(Struct):
-    """The arrays have a row for each pair."""
+    """What a metric returns. The arrays have a row for each pair."""
 
     values: Floats
     by_channel: Floats | None = None
@@ -49,7 +50,10 @@ def dense_weights(histograms: Sequence[Histogram], bins: Ints) -> Floats:
 
 @dataclass
 class Pairs:
-    """Summaries of one spec and model. Pair k is `summaries[firsts[k]]` and `summaries[seconds[k]]`."""
+    """The pairs of summaries to compare, all made with one spec and model.
+
+    Pair k is `summaries[firsts[k]]` and `summaries[seconds[k]]`.
+    """
 
     spec: SummarySpec
     model: Model
@@ -58,14 +62,14 @@ class Pairs:
     firsts: Ints
     seconds: Ints
     event_counts: Sequence[int] = ()
-    """The events behind each summary. Only robust correlation needs them."""
+    """The number of events that each summary was made from. Only robust correlation needs these."""
 
     def summaries_as(self, kind: type[T]) -> list[T]:
         return [expect(summary, kind) for summary in self.summaries]
 
     @cached_property
     def bins(self) -> Ints:
-        """The shared bins that some summary fills, or all of them if they are few."""
+        """The shared bins that some summary fills, or all the model's bins if there are at most `MAX_DENSE_BINS`."""
         if isinstance(self.model, BinModel) and len(self.model.centres) <= MAX_DENSE_BINS:
             return np.arange(len(self.model.centres))
         filled = np.sort(np.concatenate([histogram.bins for histogram in self.summaries_as(Histogram)]))
@@ -87,7 +91,7 @@ class Pairs:
         return int(all_bins) - len(self.bins)
 
     def map(self, function: Callable[[T, T], object], items: Sequence[T]) -> Floats:
-        """Call a function on each pair, given an item for each summary."""
+        """Call `function` on the two items of each pair. `items` has one item for each summary."""
         return np.array([function(items[i], items[j]) for i, j in zip(self.firsts, self.seconds, strict=True)], float)
 
     def minkowski(self, vectors: Floats, p: float) -> Floats:

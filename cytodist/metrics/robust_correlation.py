@@ -1,4 +1,4 @@
-"""Correlation after principal component pursuit has set each sample's aberrant entries apart."""
+"""Correlation after principal component pursuit has split off each sample's aberrant entries as a sparse part."""
 
 import numpy as np
 
@@ -15,12 +15,16 @@ PRECISION = 1e-7
 OVERSHOOT = 1.7
 MAX_ROUNDS = 20_000
 STANDS_OUT = 10
-"""An entry is one sample's own if its sparse part is this many times what other samples have in that bin, or
-what their moments differ by."""
+"""An entry is unique to a sample if its sparse part is more than this many times the cohort's upper quartile. For a
+bin, that is the quartile of the samples' shares. For a moment, it is the quartile of their deviations from the
+median."""
 
 
 def _shrunk_spectrum(matrix: Floats, amount: float) -> tuple[Floats, int]:
-    """Take an amount off each singular value, using the smaller Gram matrix. Return the result and its rank."""
+    """Lower each singular value by `amount`, but not below 0. Return the resulting matrix and its rank.
+
+    The singular values are found from the smaller of the two Gram matrices.
+    """
     wide = matrix.T if len(matrix) > matrix.shape[1] else matrix
     squares, vectors = np.linalg.eigh(wide @ wide.T)
     kept = squares > amount**2
@@ -29,10 +33,11 @@ def _shrunk_spectrum(matrix: Floats, amount: float) -> tuple[Floats, int]:
 
 
 def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
-    """Split a matrix into a low-rank and a sparse part, and give the rank. NaN marks a missing entry.
+    """Split a matrix by principal component pursuit. Return the low-rank part, the sparse part and the rank.
 
-    Over-relaxed alternating directions minimise the nuclear norm of one part plus lambda times the absolute sum
-    of the other. The step size adapts so that the primal and dual residuals fall together.
+    NaN marks a missing entry. The over-relaxed alternating direction method of multipliers (ADMM) minimises the nuclear
+    norm of the low-rank part plus lambda times the absolute sum of the sparse part. The step size adapts so that the
+    primal and dual residuals fall together.
     """
     is_known = ~np.isnan(matrix)
     unit = float(np.abs(matrix[is_known]).max()) or 1.0
@@ -55,19 +60,22 @@ def pursue(matrix: Floats) -> tuple[Floats, Floats, int]:
 
 
 def _unique_parts(pairs: Pairs, sparse: Floats) -> Floats:
-    """Return each sample's sparse part where it stands out of the cohort.
+    """Return, for each sample, the absolute sum of the sparse entries that stand out from the cohort.
 
-    Ordinary variation between samples makes a third of real data sparse, so the whole sparse part says little.
+    In real data, ordinary variation between samples puts a third of the data into the sparse part, so the size of the
+    whole sparse part says little.
     """
     if pairs.spec.form is Form.SHARED_BINS:
         events = np.array(pairs.event_counts)[:, None]
-        usual = np.maximum(np.quantile(pairs.vectors, 0.75, axis=0), 1 / events)  # One event never stands out.
+        # The usual share is at least that of one event, so that a single event in a bin never stands out.
+        usual = np.maximum(np.quantile(pairs.vectors, 0.75, axis=0), 1 / events)
     else:
         usual = np.nanquantile(np.abs(pairs.vectors - np.nanmedian(pairs.vectors, axis=0)), 0.75, axis=0)
     return np.asarray(np.abs(sparse).sum(axis=1, where=np.abs(sparse) > STANDS_OUT * usual))
 
 
 def compare(spec: RobustCorrelation, pairs: Pairs) -> PairDistances:
+    """Return one minus the correlation of each pair's low-rank parts, joined to `gamma` times their sparse parts."""
     columns = len(pairs.bins) if pairs.spec.form is Form.SHARED_BINS else pairs.vectors.shape[1]
     if columns * len(pairs.summaries) > MAX_ROBUST_CELLS:
         raise LimitError(f"Robust correlation is limited to {MAX_ROBUST_CELLS:,} values in all. Use fewer bins.")

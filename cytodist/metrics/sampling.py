@@ -11,11 +11,12 @@ from cytodist.summaries.density import log_density, sampled
 from cytodist.summaries.types import Bandwidths, PointSet, expect
 
 LogIntegrand = Callable[[Floats, Floats], Floats]
-"""Takes log m and |log f - log g|, where m = (f + g) / 2. It returns the log of the integrand divided by m."""
+"""A function of log m and |log f - log g|, where f and g are the densities and m = (f + g) / 2. The function returns
+log(integrand / m)."""
 
 
 def root_of_integral(spec: Density, pairs: Pairs, log_integrand: LogIntegrand, root: float) -> PairDistances:
-    """Return each pair's integral to the power of 1 / `root`, with the standard error of the sampling."""
+    """Estimate each pair's integral by sampling, and return it to the power of 1 / `root`, with its standard error."""
     bandwidths, densities = expect(pairs.model, Bandwidths).values, pairs.summaries_as(PointSet)
     draws = [sampled(spec, density, bandwidths) for density in densities]
     own = [log_density(density, bandwidths, points) for density, points in zip(densities, draws, strict=True)]

@@ -35,7 +35,10 @@ pages.filters["cell"] = tables.cell
 
 
 def _structure(result: AnyResult) -> tuple[Dendrogram | None, Ordination | None]:
-    """Return an analysis's own tree and coordinates, or work them out for a square matrix with no nulls."""
+    """Return the dendrogram and the principal coordinates to draw, or None for each if there are none.
+
+    An analysis has its own. For a distances job they are computed here, if its matrix is square and has no nulls.
+    """
     if isinstance(result, AnalysisResult):
         return result.dendrogram, result.ordination
     if not isinstance(result, DistancesResult) or result.against:
@@ -46,7 +49,10 @@ def _structure(result: AnyResult) -> tuple[Dendrogram | None, Ordination | None]
 
 
 def render(result: AnyResult, metadata: Sequence[Metadata] = (), analysed_matrix: Floats | None = None) -> str:
-    """Render a result, given each sample's metadata. An analysis shows its matrix too, if that is given."""
+    """Render a result as HTML, given each sample's metadata.
+
+    For an analysis, pass the distances that it analysed as `analysed_matrix` to get a heat map of them.
+    """
     traits, (tree, coordinates) = figures.traits(metadata), _structure(result)
     matrix, against = (result.matrix, result.against_names) if result.kind == "distances" else (analysed_matrix, None)
     colourings: Sequence[figures.Trait | None] = traits[:MAX_SCATTER_PLOTS]

@@ -26,7 +26,7 @@ NUMBER_RAMP = [(253, 224, 197), (235, 110, 75), (90, 20, 70)]
 
 
 class Trait(NamedTuple):
-    """A metadata key, as a colour for each sample."""
+    """A metadata key that colours the figures: a colour for each sample, and a legend of values and colours."""
 
     key: str
     colours: list[str]
@@ -43,6 +43,11 @@ def _hex(colours: Array) -> list[str]:
 
 
 def _trait(key: str, values: list[object]) -> Trait | None:
+    """Colour the samples by one key's values, or return None if the key is not worth showing.
+
+    A numeric key with more than four values gets a colour ramp. Any other key gets a colour for each category, unless
+    it has only one category, more categories than there are colours, or a different one for every sample.
+    """
     known = [value for value in values if value is not None]
     levels, numbers = sorted(set(map(as_text, known))), as_numbers(known)
     if numbers is not None and len(levels) > 4:
@@ -58,14 +63,14 @@ def _trait(key: str, values: list[object]) -> Trait | None:
 
 
 def traits(metadata: Sequence[Metadata]) -> list[Trait]:
-    """Return the keys that tell samples apart in a few colours, those with categories first."""
+    """Return up to `MAX_TRAITS` metadata keys to colour the samples by. Categories come before colour ramps."""
     keys = [key for key, _ in Counter(key for row in metadata for key in row).most_common(40)]
     found = filter(None, (_trait(key, [row.get(key) for row in metadata]) for key in keys))
-    return sorted(found, key=lambda trait: trait.legend[0][1] != CATEGORIES[0])[:MAX_TRAITS]
+    return sorted(found, key=lambda trait: 0 if trait.legend[0][1] == CATEGORIES[0] else 1)[:MAX_TRAITS]
 
 
 def _png(shares: Array) -> str:
-    """Draw shares from 0 to 1 as a data URL, with NaN in grey. A very large matrix is averaged down."""
+    """Draw a matrix of values from 0 to 1 as a PNG data URL, with NaN in grey. A huge matrix is shrunk by averaging."""
     levels = np.where(np.isfinite(shares), np.nan_to_num(shares, posinf=0) * 254, 255).astype(np.uint8)
     image = Image.fromarray(levels)
     image = image.resize((min(image.width, MAX_PIXELS), min(image.height, MAX_PIXELS)), Image.Resampling.BOX)
@@ -100,14 +105,15 @@ class HeatMap(NamedTuple):
     rows: list[str]
     columns: list[str]
     values: list[list[float]]
-    """The names and values are empty where they would be too many to show."""
+    """`rows` and `columns` hold the samples' names, and `values` holds the distances. Each of the three is empty if it
+    would have too many entries to show."""
     side: int = SIDE
 
 
 def heat_map(
     matrix: Floats, names: list[str], against: list[str] | None, tree: Dendrogram | None, shown: list[Trait]
 ) -> HeatMap:
-    """Lay a matrix out in the order of its tree, if it has one."""
+    """Lay out a heat map of a matrix. If a dendrogram is given, the samples follow the order of its leaves."""
     rows = np.array(tree["order"]) if tree else np.arange(len(names))
     columns = np.arange(len(against)) if against else rows
     values = matrix[np.ix_(rows, columns)]
@@ -134,7 +140,7 @@ class ScatterPlot(NamedTuple):
 
 
 def scatter(ordination: Ordination, names: list[str], trait: Trait | None) -> ScatterPlot:
-    """Place samples on the first two principal coordinates, with both at one scale, in a square of side 1."""
+    """Place samples on the first two principal coordinates, in a square of side 1. Both axes have the same scale."""
     points = np.pad(np.array(ordination["coordinates"]), ((0, 0), (0, 1)))[:, :2]
     points = (points - (points.min(axis=0) + points.max(axis=0)) / 2) / (np.ptp(points, axis=0).max() or 1) + 0.5
     colours = trait.colours if trait else [CATEGORIES[0]] * len(names)

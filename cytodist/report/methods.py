@@ -1,4 +1,4 @@
-"""A paragraph that says what was done, from a result's resolved spec."""
+"""Write the report's methods paragraph, which says what was done, from a result's resolved spec."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,10 @@ def _where_fitted(summary: SummarySpec, request: jobs.JobSpec, frozen: Recipe | 
 
 
 def _recipe(request: jobs.JobSpec, frozen: Recipe | None) -> Iterator[str]:
-    """Describe each part of a recipe that the job has. Diversity has no metric, and an evaluation no one summary."""
+    """Yield a sentence for each part of the recipe that the job has.
+
+    A diversity job has no metric, and an evaluation has no single summary or metric.
+    """
     recipe = frozen or request
     if isinstance(recipe, Recipe | jobs.Summarised | jobs.EvaluationSpec):
         yield f"Events were {', then '.join(phrases_of(recipe.prepare))}."
@@ -33,7 +36,10 @@ def _recipe(request: jobs.JobSpec, frozen: Recipe | None) -> Iterator[str]:
     if isinstance(recipe, Recipe | jobs.Summarised):
         yield f"Each sample was summarised by {recipe.summary.phrase}{_where_fitted(recipe.summary, request, frozen)}."
         if recipe.summary.has_own_centres:
-            yield "A bin's centre was the sample's own, shrunk to the pooled one as far as noise could explain."
+            yield (
+                "In each bin, a sample's events were placed at their own mean, shrunk towards the pooled mean by as "
+                "much as counting noise could explain."
+            )
     if isinstance(recipe, Recipe | jobs.Compared) and recipe.metric:
         yield f"Samples were compared by {recipe.metric.phrase}."
 
@@ -71,4 +77,5 @@ def _sentences(result: AnyResult) -> Iterator[str]:
 
 
 def methods(result: AnyResult) -> str:
+    """Return the methods paragraph for a result."""
     return " ".join(_sentences(result))

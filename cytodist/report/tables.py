@@ -29,7 +29,7 @@ class Table(NamedTuple):
 
 
 def cell(value: object) -> str:
-    """Write a value as a person would read it."""
+    """Format a value for a cell of a table. None and numbers that are not finite become "n/a"."""
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}" if np.isfinite(value) else "n/a"
     if isinstance(value, bool):
@@ -42,7 +42,7 @@ def _heading(field: str) -> str:
 
 
 def _table(title: str, records: Iterable[Mapping[str, object]], fields: Sequence[str], note: str = "") -> Table:
-    """Tabulate those of the fields that some record has a value for."""
+    """Make a table with a row for each record. A field gets a column only if some record has a value for it."""
     records = list(records)
     fields = [field for field in fields if any(record.get(field) is not None for record in records)]
     return Table(
@@ -77,7 +77,9 @@ def _explanation(result: ExplanationResult) -> Iterator[Table]:
     fields = ["distance_over_noise", "distance", "noise_floor", "p_value"]
     yield _table("Distance", [result], fields, result.p_value_means)
     yield _table("Markers", result.markers, ["name", "marker", "share", "direction", "shift"])
-    yield _table("Largest moves", result.moves, ["description", "share"], "From the first sample to the second.")
+    yield _table(
+        "Largest moves", result.moves, ["description", "share"], "Cells move from the first sample to the second."
+    )
 
 
 def _neighbors(result: NeighborsResult) -> Iterator[Table]:
@@ -89,11 +91,14 @@ def _neighbors(result: NeighborsResult) -> Iterator[Table]:
         }
         for query in result.queries
     )
-    note = "The percentile places the nearest distance among the members' own distances to their nearest."
+    note = "The percentile ranks a query's distance to its nearest member among the same distances of the members."
     yield _table("Queries", rows, ["name", "unlike_any", "why", "prediction", "percentile", "nearest"], note)
     drifts = ({"sample": query["name"], **row} for query in result.queries for row in (query.get("drift") or [])[:3])
     limit = cell(result.drift_limit)
-    note = f"Each query's three channels that moved most. A channel stands out if its z is further from 0 than {limit}."
+    note = (
+        "For each query, these are the three channels whose z is furthest from 0. "
+        f"A channel has drifted if its z is further from 0 than {limit}."
+    )
     yield _table("Drift", drifts, ["sample", "name", "marker", "change", "z"], note)
 
 
@@ -109,7 +114,7 @@ def _analysis(result: AnalysisResult) -> Iterator[Table]:
     fields = ["key", "r_squared", "f", "p_value", "least_p_value", "unit", "reason"]
     tests = filter(None, (result.permanova.get("group"), result.permanova.get("batch")))
     yield _table("PERMANOVA", tests, fields, note if result.group_allows_for_batch else "")
-    note = "0 means that batches do not matter. The lower the score, the nearer the samples lie to their own batch."
+    note = "A score of 0 means no batch effect. The lower the score, the nearer the samples lie to their own batch."
     yield _table("Assay variation", filter(None, [result.assay_variation]), ["score", "p_value"], note)
     yield _table("Nearest neighbours", [result], ["neighbor_correlation", "neighbor_accuracy"])
 
@@ -129,5 +134,6 @@ def _own_tables(result: AnyResult) -> Iterable[Table]:
 
 
 def tables_of(result: AnyResult) -> list[Table]:
+    """Return the tables that a result's report shows, without any that would be empty."""
     found = [*_own_tables(result), *([_samples(result)] if isinstance(result, EventsResult) else ())]
     return [table for table in found if table.headings]

@@ -1,4 +1,4 @@
-"""Turn a sample's prepared events into the summary that metrics compare. `types` describes the summaries."""
+"""Turn a sample's prepared events into the summary that metrics compare. The module `types` defines the summaries."""
 
 from typing import assert_never
 
@@ -10,7 +10,7 @@ from cytodist.summaries.types import BinModel, BoundingBox, Model, Summary, expe
 
 
 def fit(spec: specs.SummarySpec, pool: PooledEvents) -> Model:
-    """Fit what the summaries of a cohort share, such as their bins."""
+    """Fit the model that a cohort's summaries share, such as their bins. Return None if the summary needs no model."""
     if not spec.is_fitted:
         return None
     match spec:

@@ -16,11 +16,14 @@ from cytodist.summaries.pool import PooledEvents, pool_of_one
 from cytodist.summaries.types import BinModel, BinRule, Grid, Histogram, NearestMean, PointSet
 
 RADIUS_DEVIATIONS = 6
-"""An event is outside its bin if one channel is this many standard deviations from the centre."""
+"""An event is outside its bin if, in some channel, it is more than this many standard deviations from the centre."""
 
 
 def _partition(spec: specs.BinningSpec, pool: PooledEvents) -> tuple[BinRule, Ints]:
-    """Return a rule under which no bin is empty, and each pooled event's bin. This may reorder the pool's events."""
+    """Return the rule that assigns events to bins, and the bin of each pooled event.
+
+    No bin is empty. The pool's events may be reordered in place.
+    """
     match spec:
         case specs.SumOfSquares():
             return cut_trees.grow(pool.events.points, pool.events.weights, spec.bins, by_level=False)
@@ -57,7 +60,7 @@ def fit_bins(spec: specs.BinningSpec, pool: PooledEvents) -> BinModel:
     points, weights, _ = pool.events
     shares, centres, variances = group_moments(points, weights, bins, int(bins.max()) + 1)
     shares /= shares.sum()
-    # A tight bin is given at least the average bin's spread, and a tenth of the whole cohort's.
+    # A bin's standard deviation is taken to be at least that of the average bin, and at least a tenth of the cohort's.
     overall = shares @ (variances + (centres - shares @ centres) ** 2)
     radii = RADIUS_DEVIATIONS * np.sqrt(np.maximum(variances, np.maximum(shares @ variances, overall / 100)))
     if spec.center == "median":
@@ -67,7 +70,10 @@ def fit_bins(spec: specs.BinningSpec, pool: PooledEvents) -> BinModel:
 
 @kernel
 def _count(points: Floats, weights: Floats, bins: Ints, centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    """Return the weight in each bin, and the weight that is outside its bin: in each channel, and last in any."""
+    """Return the weight in each bin, and the weight of the events that lie outside their bin.
+
+    The second array has an entry for each channel, and a last entry for the events that are outside in any channel.
+    """
     d = points.shape[1]
     masses, outside = np.zeros(len(centres)), np.zeros(d + 1)
     for i in range(len(points)):

@@ -13,7 +13,11 @@ from cytodist.transport.shared import solve_pairs
 
 
 def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
-    """Judge a tree on all the pooled events: by its own predictions, or by those of each sample's neighbour."""
+    """Return a tree's squared error in predicting the outcomes, given the bin of each pooled event. Lower is better.
+
+    If `spec.select` is "error", each event is predicted by its bin's mean outcome. Otherwise each sample is predicted
+    by the outcome of its nearest neighbour, under the EMD on these bins.
+    """
     points, weights, _ = pool.events
     samples, count = len(pool.outcomes), int(bins.max()) + 1
     table = sums_by(pool.owners * count + bins, weights, samples * count).reshape(samples, count)
@@ -29,6 +33,7 @@ def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
 
 
 def partition(spec: BumpedTree, pool: PooledEvents) -> tuple[CutTree, Ints]:
+    """Fit `spec.trees` trees. Return the one with the least error, and the bin of each pooled event."""
     points, weights, keys = pool.events
     # Equal events of one sample are merged, so that the draws depend on neither row order nor sample size.
     _, order, where = np.unique(keys + pool.owners.astype(np.uint64), return_index=True, return_inverse=True)
@@ -36,7 +41,8 @@ def partition(spec: BumpedTree, pool: PooledEvents) -> tuple[CutTree, Ints]:
     best: tuple[float, CutTree, Ints] | None = None
     for attempt in range(spec.trees):
         rows, drawn = order, masses
-        if attempt or len(order) > spec.count:  # The first attempt is the plain tree, on all events if they are few.
+        # The first attempt is the plain tree: its channel costs are equal, and it uses all the events if they are few.
+        if attempt or len(order) > spec.count:
             picks = np.sort(rng.random(min(spec.count, max(len(order), 1000)))) * masses.sum()
             picked, counts = np.unique(np.searchsorted(np.cumsum(masses)[:-1], picks), return_counts=True)
             rows, drawn = order[picked], counts.astype(np.float64)

@@ -9,14 +9,15 @@ from cytodist.numeric.jit import at, kernel, lean_kernel, vector_kernel
 from cytodist.numeric.statistics import TIE, quantile
 
 NEAR_TIE = 1e-9
-"""Sums of squares this close count as equal. Standardised channels all tie, but for the rounding of long sums."""
+"""Sums of squares within this relative distance count as equal. Standardised channels all have the same sum of squares,
+apart from rounding error."""
 
 
 class CutTree(NamedTuple):
-    """A tree of cuts. The arrays have an item for each node.
+    """A binary tree of cuts. The arrays have an item for each node.
 
-    An event goes on to node `left`, or to `left + 1` if it is above the cut. A leaf points to itself, has an
-    infinite cut, and names its bin.
+    At each node, an event goes on to node `left`, or to node `left + 1` if its value in `channel` is above `cut`. For a
+    leaf, `left` is the leaf itself, `cut` is infinite, and `bin` is the index of its bin.
     """
 
     channel: Ints
@@ -27,7 +28,7 @@ class CutTree(NamedTuple):
 
 @kernel
 def leaves(nodes: int) -> CutTree:
-    """Return room for a tree, with every node a leaf."""
+    """Allocate a tree with this many nodes, all of which start as leaves."""
     left = np.arange(nodes).astype(np.int32)
     return CutTree(np.zeros(nodes, np.int32), np.full(nodes, np.inf), left, np.zeros(nodes, np.int32))
 
@@ -56,10 +57,13 @@ def assign(tree: CutTree, points: Floats) -> Ints:
 
 @vector_kernel
 def _measure(points: Floats, weights: Floats, means: Floats, squares: Floats) -> None:
-    """Write a bin's mean and sum of squares in each channel. For accuracy, values are relative to its first event."""
+    """Write one bin's mean and sum of squares in each channel into `means` and `squares`.
+
+    For accuracy, the sums are taken relative to the bin's first event.
+    """
     (n, d), origin, mass = points.shape, points[0].copy(), 0.0
     sums, total = np.zeros(d), np.zeros(d)
-    for i in range(0, n, 4):  # Four events at a time, the last ones padded with no weight.
+    for i in range(0, n, 4):  # Take four events at a time. The last group is padded with weights of 0.
         i0, i1, i2, i3 = at(i), at(min(i + 1, n - 1)), at(min(i + 2, n - 1)), at(min(i + 3, n - 1))
         w0, w1 = weights[i0], weights[i1] if i + 1 < n else 0.0
         w2, w3 = weights[i2] if i + 2 < n else 0.0, weights[i3] if i + 3 < n else 0.0
@@ -76,7 +80,10 @@ def _measure(points: Floats, weights: Floats, means: Floats, squares: Floats) ->
 
 @lean_kernel
 def _divide(points: Floats, weights: Floats, channel: int, cut: float, lows: Ints, highs: Ints) -> int:
-    """Put the events at or below the cut first, by swapping only those on the wrong side, and count them."""
+    """Move the events at or below the cut to the front, and return how many there are.
+
+    Only the events on the wrong side are swapped. `lows` and `highs` are scratch space.
+    """
     low = high = 0
     for i in range(len(points)):
         above = 1 if points[i, at(channel)] > cut else 0
@@ -94,7 +101,10 @@ def _divide(points: Floats, weights: Floats, channel: int, cut: float, lows: Int
 
 @kernel
 def _first_largest(values: Floats) -> int:
-    """Like argmax, but the first of values that differ only by rounding wins, whatever the order of the events."""
+    """Return the index of the largest value, or of the first one if several differ only by rounding.
+
+    Rounding depends on the order of the events, so a plain argmax would make the bins depend on that order too.
+    """
     bar = values.max() * (1 - NEAR_TIE)
     for k in range(len(values)):
         if values[k] >= bar:
@@ -104,7 +114,10 @@ def _first_largest(values: Floats) -> int:
 
 @kernel
 def _cut(values: Floats, weights: Floats, mean: float, at_median: bool) -> float:
-    """Return the median or the mean. The mean is raised a little, so that an event exactly on it always goes below."""
+    """Return where to cut a bin: at its median or at its mean.
+
+    The mean is raised a little, so that an event exactly on it always goes below the cut.
+    """
     return quantile(values.copy(), weights.copy(), 0.5 - TIE) if at_median else mean + abs(mean) * 2.0**-48
 
 
@@ -142,10 +155,10 @@ def _grow(points: Floats, weights: Floats, count: int, by_level: bool) -> tuple[
 
 
 def grow(points: Floats, weights: Floats, count: int, by_level: bool) -> tuple[CutTree, Ints]:
-    """Split until there are `count` bins or none can be split. Reorders the events, and returns each one's bin.
+    """Split bins until there are `count` of them or none can be split. Return the tree and each event's bin.
 
-    Each step takes the bin and channel of largest sum of squares and cuts at the mean. With
-    `by_level`, it takes the bins level by level and cuts at the median.
+    The events are reordered in place. Each step takes the bin and channel with the largest sum of squares, and cuts at
+    the mean. With `by_level`, the bins are split level by level instead, each at its median.
     """
     largest_of_some = np.abs(points[:: len(points) // 1024 + 1]).max()
     are_tiny = 0 < largest_of_some < 1e-100 and np.abs(points).max() < 1e-100

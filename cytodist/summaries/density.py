@@ -11,7 +11,10 @@ from cytodist.summaries.types import Bandwidths, PointSet
 
 
 def fit_bandwidths(spec: Density, pool: PooledEvents) -> Bandwidths:
-    """Apply Scott's rule to the spread within samples. It uses `spec.count`, so all samples get the same bandwidth."""
+    """Return the spec's bandwidths or, for "auto", apply Scott's rule to the spread within samples.
+
+    The rule takes `spec.count` as the number of events, so all samples get the same bandwidths.
+    """
     points, weights, _ = pool.events
     d = points.shape[1]
     if spec.bandwidth != "auto":
@@ -23,7 +26,10 @@ def fit_bandwidths(spec: Density, pool: PooledEvents) -> Bandwidths:
 
 
 def log_density(density: PointSet, bandwidth: Floats, where: Floats) -> Floats:
-    """Return the log of a density at some points. One matrix product gives all the exponents of a block."""
+    """Return the log of a density at each point of `where`.
+
+    The points are taken in blocks. One matrix product gives the exponent of every kernel at every point of a block.
+    """
     middle = density.weights @ density.points
     kernels, points = (density.points - middle) / bandwidth, (where - middle) / bandwidth
     lifted = np.vstack([kernels.T, np.log(density.weights) - 0.5 * (kernels**2).sum(axis=1)])
@@ -40,7 +46,10 @@ def log_density(density: PointSet, bandwidth: Floats, where: Floats) -> Floats:
 
 
 def log_overlap(first: PointSet, second: PointSet, bandwidth: Floats) -> float:
-    """Return the log of the integral of two densities' product, which is a density of wider kernels."""
+    """Return the log of the integral of the product of two densities.
+
+    The integral equals the first density, with kernels sqrt(2) times as wide, averaged over the second one's points.
+    """
     logs = log_density(first, bandwidth * np.sqrt(2), second.points)
     return float(logs.max() + np.log(second.weights @ np.exp(logs - logs.max())))
 

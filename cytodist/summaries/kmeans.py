@@ -17,7 +17,8 @@ MAX_ROUNDS = 50
 def nearest(points: Floats, centres: Floats) -> Ints:
     """Return the index of each point's nearest centre.
 
-    That is the centre c with the largest x.c - |c|^2 / 2, which one matrix product gives for a block of points.
+    The nearest centre to x is the c with the largest x.c - |c|^2 / 2. One matrix product gives that value for every
+    centre and a whole block of points.
     """
     middle = centres.mean(axis=0)
     unit = np.abs(centres - middle).max() or 1.0
@@ -33,14 +34,15 @@ def nearest(points: Floats, centres: Floats) -> Ints:
 
 
 def partition(spec: KMeans, pool: PooledEvents) -> tuple[NearestMean, Ints]:
-    from sklearn.cluster import KMeans as Lloyd  # It takes a second to import.
+    """Run Lloyd's k-means from the sum-of-squares bins. Return the means, and the bin of each pooled event."""
+    from sklearn.cluster import KMeans as Lloyd  # Imported here, because the import takes a second.
 
     points, weights, _ = pool.events
     _, first_bins = grow(points, weights, spec.bins, by_level=False)
     masses, means, _ = group_moments(points, weights, first_bins, int(first_bins.max()) + 1)
     middle, unit = np.clip(masses @ means / masses.sum(), pool.low, pool.high), (pool.high - pool.low).max() or 1.0
     lloyd = Lloyd(len(means), init=(means - middle) / unit, n_init=1, max_iter=MAX_ROUNDS, copy_x=False)
-    with warnings.catch_warnings(action="ignore"):  # It warns of bins that end up empty, which are dropped below.
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn warns of empty bins, which are dropped below.
         lloyd.fit(((points - middle) / unit).astype(np.float32), sample_weight=weights)
     means = lloyd.cluster_centers_.astype(np.float64) * unit + middle
     used, bins = np.unique(nearest(points, means), return_inverse=True)

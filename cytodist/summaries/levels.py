@@ -1,4 +1,4 @@
-"""Each channel's level in one sample, by which a reference tells drift."""
+"""Each channel's level (a trimmed mean) in one sample. A reference compares these levels to detect drift."""
 
 import numpy as np
 from msgspec import Struct
@@ -9,19 +9,19 @@ from cytodist.numeric.statistics import quantile
 from cytodist.numeric.weighted_events import WeightedEvents
 
 TRIMMED = 0.1
-"""A channel's level is its mean without this share of the events at each end. Debris moves the plain mean, and the
-median of a channel with two peaks jumps from one to the other."""
+"""A channel's level is its mean after this share of the events is dropped at each end. The plain mean would be moved by
+debris, and the median of a channel with two peaks can jump from one peak to the other."""
 
 
 class ChannelLevels(Struct):
     values: Floats
     errors: Floats
-    """Each level's standard error from counting."""
+    """The standard error of each level that is due to counting noise."""
 
 
 @kernel
 def _trimmed_means(points: Floats, shares: Floats) -> tuple[Floats, Floats]:
-    """Return each channel's trimmed mean, and that mean's standard error for a single event."""
+    """Return each channel's trimmed mean, and the standard error that this mean would have with only one event."""
     means, errors = np.empty(points.shape[1]), np.empty(points.shape[1])
     for c in range(points.shape[1]):
         values = points[:, c].copy()
@@ -34,5 +34,6 @@ def _trimmed_means(points: Floats, shares: Floats) -> tuple[Floats, Floats]:
 
 
 def channel_levels(events: WeightedEvents) -> ChannelLevels:
+    """Return each channel's trimmed mean, with its standard error."""
     levels, errors = _trimmed_means(events.points, events.shares)
     return ChannelLevels(levels, errors / np.sqrt(events.effective_events))

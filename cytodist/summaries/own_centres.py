@@ -1,9 +1,10 @@
-"""Where one sample's events sit inside shared bins.
+"""Estimate where one sample's events sit inside shared bins.
 
-A pooled centre hides any change that crosses no cut. A sample's raw mean in each bin shows every change, but adds much
-counting noise. So each bin's offset from its pooled centre is estimated from coarse to fine: for the whole sample, then
-for 4, 16 and 64 regions of neighbouring bins, then for the bin alone. At each level a region keeps the share of its
-offset that stands out of its counting noise, as in James and Stein's estimator.
+If every sample sits at the pooled centres, a change is seen only when it moves events into another bin. A sample's raw
+mean in each bin shows every change, but adds much counting noise. So the offset of the sample's mean from each pooled
+centre is estimated from coarse to fine: for the whole sample, then for 4, 16 and 64 regions of neighbouring bins, then
+for each bin alone. At each level, a region's offset is shrunk towards 0 by as much as counting noise could explain, as
+in the James-Stein estimator.
 """
 
 import numpy as np
@@ -16,10 +17,11 @@ from cytodist.summaries.cut_trees import assign, grow
 
 REGION_COUNTS = (4, 16, 64)
 CAUTION = 3
-"""Counting noise is taken at this many times its variance. Shrinking too much costs little, because similar samples
-lose the same part, while noise adds to every distance."""
+"""The variance of counting noise is multiplied by this, so offsets are shrunk more than the noise alone calls for.
+Shrinking too much costs little, because similar samples lose the same part of their offsets. Noise that is left in adds
+to every distance."""
 BORROWED_EVENTS = 4
-"""A bin's variance is blended with the whole sample's, as if that had been measured on this many more events."""
+"""A bin's variance is blended with the variance of the whole sample's offsets, which counts as this many events."""
 
 
 def regions_of(centres: Floats, masses: Floats) -> Ints:
@@ -31,7 +33,10 @@ def regions_of(centres: Floats, masses: Floats) -> Ints:
 
 @kernel
 def _residual_sums(points: Floats, weights: Floats, bins: Ints, centres: Floats, scale: float) -> tuple[Floats, Floats]:
-    """Return each bin's weighted sums of its events' offsets from its centre, times `scale`, and of their squares."""
+    """Return, for each bin and channel, the weighted sum of the events' offsets and the weighted sum of their squares.
+
+    An offset is the event's value minus its bin's centre, multiplied by `scale`.
+    """
     sums, squares = np.zeros(centres.shape), np.zeros(centres.shape)
     for i in range(len(points)):
         b, weight = at(bins[i]), weights[i]
@@ -53,7 +58,11 @@ def _mean_row(rows: Floats, counts: Floats) -> Floats:
 
 @kernel
 def _move_regions(region_of: Ints, counts: Floats, variances: Floats, unexplained: Floats) -> None:
-    """Shrink each region's mean offset by its counting noise, and take what is left off its bins' `unexplained`."""
+    """Estimate the offsets of one level of regions, and subtract them from `unexplained` in place.
+
+    `unexplained` holds the part of each bin's offset that coarser levels have not accounted for. A region's estimate is
+    the mean of that part over its bins, shrunk towards 0 according to its counting noise.
+    """
     regions, d = region_of.max() + 1, unexplained.shape[1]
     events, offsets, noise = np.zeros(regions), np.zeros((regions, d)), np.zeros((regions, d))
     for b in range(len(unexplained)):
@@ -62,7 +71,8 @@ def _move_regions(region_of: Ints, counts: Floats, variances: Floats, unexplaine
         for c in range(d):
             offsets[r, c] += counts[b] * unexplained[b, c]
             noise[r, c] += counts[b] * variances[b, c]
-    signal, total = np.zeros(d), counts.sum()  # The variance of the true offsets between regions, in each channel.
+    signal = np.zeros(d)  # The variance of the true offsets between regions, in each channel.
+    total = counts.sum()
     for r in np.flatnonzero(events):
         for c in range(d):
             offsets[r, c] /= events[r]

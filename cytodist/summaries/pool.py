@@ -1,4 +1,4 @@
-"""The pooled events of a cohort, on which bins and bandwidths are fitted. The thesis calls them the reference."""
+"""The pooled events of a cohort, on which bins and bandwidths are fitted. The thesis calls this "the reference"."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from cytodist.specs.summaries import CountedBins, SummarySpec
 
 MAX_EVENTS = 2_000_000
 MAX_VALUES = 40_000_000
-"""A cohort past either limit is not pooled whole. Each sample gives a draw of its events."""
+"""If a cohort has more events or values than these two limits, only a draw of each sample's events is pooled."""
 DRAWN_EVENTS = 2**18
 DRAWN_EVENTS_PER_BIN = 512
 
@@ -24,9 +24,9 @@ class PooledEvents(NamedTuple):
     """The index of each event's sample."""
     low: Floats
     high: Floats
-    """`low` and `high` bound all the samples' events, drawn or not."""
+    """`low` and `high` are each channel's minimum and maximum over all the samples' events, even those not drawn."""
     outcomes: Floats = np.empty((0, 0))
-    """For supervised bins, what they should predict. It has a row for each sample."""
+    """The outcomes that supervised bins should predict, with a row for each sample."""
 
 
 class Contribution(Struct):
@@ -58,7 +58,7 @@ def _bounds(points: Floats) -> tuple[Floats, Floats]:
 
 
 def contribution(events: WeightedEvents, count: int | None, seed: int) -> Contribution:
-    """Draw `count` of a sample's events, or take them all if it is None. They keep the sample's total weight."""
+    """Draw `count` of a sample's events, or all of them if `count` is None. The draw has the sample's total weight."""
     drawn = events if count is None else draw(events, count, seed)
     if drawn is not events:
         drawn = drawn._replace(weights=drawn.shares * events.weights.sum())
@@ -66,7 +66,11 @@ def contribution(events: WeightedEvents, count: int | None, seed: int) -> Contri
 
 
 def pooled(parts: Iterable[Contribution], max_events: int, channels: int, *, weigh_equally: bool) -> PooledEvents:
-    """Join contributions, taking one at a time to spare memory. With `weigh_equally`, all samples weigh the same."""
+    """Join the samples' contributions into one pool, reading them one at a time to save memory.
+
+    `max_events` must be at least their total number of events. With `weigh_equally`, every sample gets the same total
+    weight.
+    """
     points, weights, keys = np.empty((max_events, channels)), np.empty(max_events), np.empty(max_events, np.uint64)
     low, high, sizes, end = np.full(channels, np.inf), np.full(channels, -np.inf), [], 0
     for part in parts:

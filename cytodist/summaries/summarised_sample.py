@@ -13,6 +13,6 @@ class SummarisedSample(Struct):
     summary: Summary
     report: PreparationReport
     noise_floor: float = math.nan
-    """NaN if it was not measured, or cannot be."""
+    """NaN if the noise floor was not measured, or cannot be measured."""
     levels: ChannelLevels | None = None
-    """Only a reference's members and queries have levels, and not the members that cytodist 0.1 added."""
+    """Only a reference's members and queries have levels. Members that were added by cytodist 0.1 have none."""

@@ -1,6 +1,6 @@
-"""Supervised bins: the leaves of a weighted regression tree, pruned by cost and complexity.
+"""Supervised bins: the leaves of a weighted regression tree, with cost-complexity pruning.
 
-scikit-learn grows the same tree, but has no cost for each channel, which bumping needs.
+scikit-learn grows the same tree, but it cannot give each channel a cost, and bumping needs such costs.
 """
 
 import numpy as np
@@ -21,7 +21,10 @@ MAX_DEPTH = 30
 def _best_cut(
     values: Floats, rows: Ints, weights: Floats, targets: Floats, mass: float, mean: Floats
 ) -> tuple[float, int]:
-    """Find the cut along sorted values that lowers the sum of squares most. Return its gain and the rows below it."""
+    """Find the cut along sorted values that lowers the sum of squares most.
+
+    Return the fall in the sum of squares (the cut's gain), and the number of rows below the cut.
+    """
     sums, below, best, index = np.zeros(len(mean)), 0.0, 0.0, 0
     for k in range(len(rows) - 1):
         row, squared = at(rows[k]), 0.0
@@ -36,7 +39,7 @@ def _best_cut(
 
 
 @kernel
-def _part(values: Floats, rows: Ints, is_above: Mask, spare_values: Floats, spare_rows: Ints) -> None:
+def _split_rows(values: Floats, rows: Ints, is_above: Mask, spare_values: Floats, spare_rows: Ints) -> None:
     """Move the rows above a cut to the end, keeping both parts sorted."""
     low = high = 0
     for k in range(len(rows)):
@@ -68,9 +71,10 @@ def _spread(rows: Ints, weights: Floats, targets: Floats) -> tuple[float, Floats
 def _grow(
     values: Floats, order: Ints, weights: Floats, targets: Floats, costs: Floats, complexity: float
 ) -> tuple[CutTree, Floats]:
-    """Grow greedily on each channel's sorted values. Return the cuts, and each one's gain less its price.
+    """Grow a tree greedily from each channel's sorted values. Return the tree, and the profit of each node's cut.
 
-    A node whose whole sum of squares is below the price of a cut could never survive pruning, so it stays a leaf.
+    A cut's profit is its gain minus a fixed price, which is `complexity` times the total sum of squares. A node whose
+    whole sum of squares is below that price could never survive pruning, so it stays a leaf.
     """
     d, n = values.shape
     room = 2 * MAX_DEPTH * int(1 / complexity + 1) + 1
@@ -94,7 +98,7 @@ def _grow(
             for k in range(start, stop):
                 is_above[order[channel, k]] = k >= middle
             for c in range(d):
-                _part(values[c, start:stop], order[c, start:stop], is_above, spare_values, spare_rows)
+                _split_rows(values[c, start:stop], order[c, start:stop], is_above, spare_values, spare_rows)
             spans[made, 0], spans[made, 1], spans[made + 1, 0], spans[made + 1, 1] = start, middle, middle, stop
             spans[made, 2] = spans[made + 1, 2] = depth + 1
             made += 2
@@ -103,7 +107,7 @@ def _grow(
 
 
 def _pruned(tree: CutTree, profit: Floats) -> CutTree:
-    """Keep the subtrees that pay for their cuts, and number the leaves."""
+    """Keep only the subtrees whose cuts have a positive total profit, and number the leaves as bins."""
     for node in reversed(range(len(profit))):
         if (left := tree.left[node]) != node:
             profit[node] = max(0, profit[node] + profit[left] + profit[left + 1])
@@ -122,13 +126,14 @@ def _pruned(tree: CutTree, profit: Floats) -> CutTree:
 
 
 def regression_tree(points: Floats, weights: Floats, targets: Floats, costs: Floats, complexity: float) -> CutTree:
-    """Fit a tree that prefers the cut of most gain for its channel's cost."""
+    """Fit and prune a tree. Each node takes the cut with the largest gain divided by its channel's entry in `costs`."""
     columns = np.ascontiguousarray(points.T)
     order = np.argsort(columns).astype(np.int32)
     return _pruned(*_grow(np.take_along_axis(columns, order, 1), order, weights, targets, costs, complexity))
 
 
 def unsuitable_outcome(spec: Supervised) -> MeasureError:
+    """Return the error to raise when pruning leaves a tree with only one bin."""
     return MeasureError(
         f"The outcome {quoted(spec.outcomes)} does not suit the data: no split explains {spec.complexity:.1%} of "
         "it, so the tree has one bin. Choose another outcome, or an unsupervised binning."
@@ -136,6 +141,7 @@ def unsuitable_outcome(spec: Supervised) -> MeasureError:
 
 
 def partition(spec: Tree, pool: PooledEvents) -> tuple[CutTree, Ints]:
+    """Fit a tree that predicts the samples' outcomes. Return the tree, and the bin of each pooled event."""
     points, weights, _ = pool.events
     rule = regression_tree(points, weights, pool.outcomes[pool.owners], np.ones(points.shape[1]), spec.complexity)
     if len(rule.cut) == 1:

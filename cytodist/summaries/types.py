@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Moments(Struct, tag=True):
-    """The channels' means, or the matrix of their second moments as one row."""
+    """The channels' means, or the matrix of their second moments flattened into a vector."""
 
     values: Floats
 
@@ -20,12 +20,13 @@ class Histogram(Struct, tag=True):
     """A sample's share of events in each shared bin that it fills."""
 
     bins: Ints
-    """In ascending order."""
+    """The indexes of the bins that the sample fills, in ascending order."""
     weights: Floats
     points: Floats | None = None
-    """Where each weight sits, unless that is the model's centre of its bin."""
+    """The position of each weight. None means that each weight sits at the model's centre of its bin."""
     outside_shares: Floats | None = None
-    """The share of events that lie far outside their bin: in each channel, and last in any channel."""
+    """The share of events that lie far outside their bin. There is an entry for each channel, and a last entry for the
+    events that are outside in any channel."""
 
 
 class PointSet(Struct, tag=True):
@@ -34,7 +35,7 @@ class PointSet(Struct, tag=True):
     points: Floats
     weights: Floats
     repeated_weights: Floats | None = None
-    """The weights once a short sample has been repeated up to a fixed count, as the thesis does for EMD."""
+    """The weights after a small sample's events have been repeated up to a fixed count, as the thesis does for EMD."""
 
     @property
     def emd_weights(self) -> Floats:
@@ -52,17 +53,17 @@ Summary = Moments | Histogram | PointSet | SortedChannels
 
 
 class Grid(Struct, tag=True):
-    """Equal-sized bins. Only the cells that the cohort fills are bins, each known by a hash of its coordinates."""
+    """Equal-sized bins. Only the grid cells that the cohort fills are bins. A hash of its coordinates names each."""
 
     low: Floats
     width: Floats
     divisions: int
     cells: Array
-    """The hashes, in ascending order."""
+    """The hashes of the filled grid cells, in ascending order."""
 
 
 class NearestMean(Struct, tag=True):
-    """An event belongs to the bin of the nearest mean."""
+    """The rule of k-means bins: an event belongs to the bin with the nearest mean."""
 
     means: Floats
 
@@ -77,11 +78,12 @@ class BinModel(Struct, tag=True):
     rule: BinRule
     centres: Floats
     radii: Floats
-    """An event that is further than this from the centre, in some channel, counts as outside its bin."""
+    """An event counts as outside its bin if, in some channel, it is further than this from the bin's centre."""
     shares: Floats
     """Each bin's share of the pooled events."""
     regions: Ints | None = None
-    """For own centres, nested groups of neighbouring bins. This has a row for each level, and a column for each bin."""
+    """The region of each bin (columns) at each level (rows). A region is a group of neighbouring bins. Only models for
+    own centres have regions."""
 
 
 class Bandwidths(Struct, tag=True):
@@ -91,6 +93,8 @@ class Bandwidths(Struct, tag=True):
 
 
 class BoundingBox(Struct, tag=True):
+    """The range of the cohort's events in each channel."""
+
     low: Floats
     width: Floats
 
@@ -99,13 +103,13 @@ Model = BinModel | Bandwidths | BoundingBox | None
 
 
 def expect(value: object, kind: type[T]) -> T:
-    """Narrow a summary or a model to the type that its spec always gives."""
+    """Return a summary or a model as the type `kind`, asserting that it has that type. Its spec fixes the type."""
     assert isinstance(value, kind), f"Expected {kind.__name__}, not {type(value).__name__}"
     return value
 
 
 def as_point_set(summary: Summary, model: Model) -> PointSet:
-    """Return the weighted points of a summary that has them."""
+    """Return a histogram or a point set as weighted points. Other kinds of summary have no points."""
     if isinstance(summary, Histogram):
         points = expect(model, BinModel).centres[summary.bins] if summary.points is None else summary.points
         return PointSet(points, summary.weights)

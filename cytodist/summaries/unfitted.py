@@ -24,7 +24,7 @@ def second_moment(events: WeightedEvents) -> Moments:
 
 
 def boolean_histogram(events: WeightedEvents) -> Histogram:
-    """Count the patterns of 0s and 1s. A pattern's bits are the number of its bin, so no bins have to be fitted."""
+    """Count the patterns of 0s and 1s. A pattern, read as a binary number, is its bin's index, so nothing is fitted."""
     if np.count_nonzero(events.points) != np.count_nonzero(events.points == 1):
         raise MeasureError("The summary boolean needs values of 0 and 1. Make them with prepare.thresholds.")
     bits = np.arange(events.points.shape[1])
@@ -43,6 +43,7 @@ def boolean_histogram(events: WeightedEvents) -> Histogram:
 
 
 def sorted_channels(events: WeightedEvents) -> SortedChannels:
+    """Return the summary `marginals`: each channel's values in ascending order, with their cumulative weights."""
     values, (count, channels) = events.points.T.copy(), events.points.shape
     if events.weights.min() == events.weights.max():
         values.sort()
@@ -70,7 +71,7 @@ def chosen_events(spec: PureEvents, events: WeightedEvents) -> PointSet:
     if spec.pick == "random":
         return distinct_events(draw(events, spec.count, spec.seed))
     (points, groups), weights = distinct(events.points[: spec.count]), events.weights[: spec.count]
-    # The thesis repeats a short sample up to the count for EMD, and takes it as it is for diversity.
+    # For EMD, the thesis repeats a small sample's events until there are `count`. For diversity, it repeats none.
     repeats = np.full(len(weights), spec.count // len(weights), np.float64)
     repeats[: spec.count % len(weights)] += 1
     repeated = repeats if (weights == 1).all() else weights

@@ -34,7 +34,7 @@ def _perturbed_masses(supply: Floats, demand: Floats) -> Ints:
     """Return the mass of each node as a large integer, perturbed so that no pivot is degenerate.
 
     Each mass is rounded to a multiple of n + 1, each source gets 1 more, and the largest sink takes the difference
-    between the totals. Supply then equals demand over all the nodes, but over no smaller set of them.
+    between the totals. Supply then equals demand over all the nodes together, but not over any smaller set of nodes.
     """
     n, m = len(supply), len(demand)
     unit = 2.0**61 / (n + 1)
@@ -135,7 +135,10 @@ def _fill_arcs(tree: Tree, mass: Ints, closed: Ints, count: int, tails: Ints, he
 def _fill_cheapest(
     tree: Tree, mass: Ints, closed: Ints, count: int, costs: Floats, prices: Floats, waiting: Ints
 ) -> None:
-    """Empty each open source into the open sinks of lowest cost plus price. `waiting` is scratch space for those."""
+    """Empty each open source into the open sinks with the lowest cost plus price.
+
+    `waiting` is scratch space for the list of open sinks.
+    """
     n, m = costs.shape
     open_sinks = 0
     for j in range(m):
@@ -156,11 +159,11 @@ def _fill_cheapest(
 
 @kernel
 def first_tree(costs: Floats, supply: Floats, demand: Floats, sources: Ints, sinks: Ints, prices: Floats) -> Tree:
-    """Build a feasible tree from a shortlist of arcs, the likeliest first.
+    """Build a feasible tree from a shortlist of arcs, which is sorted with the likeliest arc first.
 
-    The shortlist's spanning forest is filled from its leaves, which gives the optimum at once
-    if the forest is the optimal tree. The mass that is left goes over the other listed arcs, and
-    then over the cheapest arcs of the whole matrix. `prices` are the shortlist's rough sink prices.
+    Mass is first sent along the shortlist's spanning forest, starting from its leaves. If that forest is the optimal
+    tree, this gives the optimum at once. The mass that is left goes over the other listed arcs, and then over the
+    cheapest arcs of the whole matrix. `prices` are the shortlist's rough sink prices.
     """
     n, m = costs.shape
     nodes = n + m

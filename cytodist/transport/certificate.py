@@ -51,10 +51,11 @@ def arc_costs(plan: Plan, costs: Floats) -> Floats:
 
 @kernel
 def cost_and_gap(plan: Plan, costs: Floats, supply: Floats, demand: Floats) -> tuple[float, float]:
-    """Return the plan's cost, and how far that can be from the optimum. `costs` has one entry for each arc.
+    """Return the plan's cost and its duality gap, which bounds how far that cost can be from the optimum.
 
-    The gap is infinite if the plan does not move `supply` onto `demand`. It includes the rounding error
-    of the dual sum, so prices that are far larger than the cost give a wide gap and prove nothing.
+    `costs` has one entry for each arc of the plan. The gap is infinite if the plan does not move `supply` onto
+    `demand`. The gap includes the rounding error of the dual sum, so prices that are far larger than the cost give a
+    wide gap and prove nothing.
     """
     unsent, unmet = supply.copy(), demand.copy()
     cost = 0.0

@@ -1,4 +1,4 @@
-"""The solvers that a lab can audit a figure with: POT's simplex and SciPy's Hungarian matching."""
+"""Independent solvers with which a lab can check a distance: POT's simplex and SciPy's Hungarian matching."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ from cytodist.transport.simplex import simplex
 POT_OPTIMAL = 1
 """The result code with which POT says that it reached the optimum."""
 BLOCK_ROWS = 256
-"""The rows of the cost matrix that `lazy_pot` holds at a time."""
+"""The number of rows of the cost matrix that `lazy_pot` holds at a time."""
 
 
 def load_pot() -> ModuleType:
@@ -48,7 +48,8 @@ def hungarian_or_pot(costs: Floats, supply: Floats, demand: Floats) -> Plan:
     from scipy.optimize import linear_sum_assignment
 
     sources, sinks = linear_sum_assignment(costs)
-    # SciPy returns no prices. Any feasible prices bound the optimum, so those of our simplex can prove SciPy's plan.
+    # SciPy returns no prices, and the certificate needs them. Any feasible prices bound the optimum, so the prices
+    # from our own simplex can prove that SciPy's plan is optimal.
     return simplex(costs, supply, demand)._replace(sources=sources, sinks=sinks, flows=supply.copy())
 
 

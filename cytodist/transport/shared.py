@@ -1,6 +1,6 @@
-"""Transport between mass functions on the same bins.
+"""Transport between two mass functions on the same bins.
 
-The ground distance is a metric, so mass that both have in a bin stays there. Cancelling it first
+The ground distance is a metric, so the mass that both functions have in a bin need not move. Cancelling that mass first
 leaves about a quarter of the arcs.
 """
 
@@ -50,8 +50,8 @@ def submatrix(ground: Floats, rows: Ints, columns: Ints) -> Floats:
 def solve_pair(ground: Floats, p: Floats, q: Floats) -> tuple[float, Ints, Floats]:
     """Return the EMD from `p` to `q`, the bins that take mass, and the prices of those bins.
 
-    `ground` holds the distances between bins. The EMD is NaN if the simplex's plan cannot be proved optimal, and the
-    caller should then use `solve.transport`, which tries harder.
+    `ground` holds the distances between bins. The EMD is NaN if the simplex's plan cannot be proved optimal. The caller
+    should then use `solve.transport`, which retries on refined costs and with POT.
     """
     givers, takers, supply, demand, moved = cancel(p, q)
     if moved == 0:

@@ -1,9 +1,11 @@
 """Guess the arcs that an optimal plan will use, from a rough entropic plan.
 
-Sinkhorn sweeps balance a Gibbs kernel, and squaring the balanced kernel halves its temperature.
-Once few entries matter, the rest are dropped and the cooling goes on in sparse form. All of it
-is a heuristic in single precision: after a bad guess the simplex needs more pivots, but its
-answer is the same. The work done at one temperature is called a level.
+Sinkhorn sweeps balance a Gibbs kernel, exp(-cost / temperature). Squaring the balanced kernel halves its temperature,
+which is called cooling. The work done at one temperature is called a level. Once few entries are large enough to
+matter, the rest are dropped and the cooling goes on in sparse form.
+
+The whole module is a heuristic in single precision. After a bad guess the simplex needs more pivots, but its answer is
+the same.
 """
 
 from typing import NamedTuple
@@ -15,9 +17,10 @@ from cytodist.numeric.arrays import Floats, Ints, Singles
 from cytodist.numeric.jit import at, inline, kernel, lean_kernel, vector_kernel, wide
 
 FLOOR, CEILING = np.float32(1e-10), np.float32(1e9)
-"""Entries are held between these before they are squared: subnormal numbers are slow."""
+"""Entries are clipped to this range before they are squared, because arithmetic on subnormal numbers is slow."""
 THRESHOLD = np.float32(0.5)
-"""An arc matters while its flow is above this share of supply * demand, its flow under an independent coupling."""
+"""An arc matters while its flow is above this share of its supply times its demand. That product is the flow that the
+arc would carry if sources and sinks were paired independently."""
 MAX_LEVELS = 12
 GRADES = 256
 """The number of classes that arcs are sorted into by their flow. Eight classes span a factor of two."""
@@ -54,7 +57,7 @@ def _gibbs_kernel(costs: Floats, supply: Floats, demand: Floats) -> tuple[Single
             row += costs[at(i), j] * demand[j]
         mean += row * supply[i]
     temperature = mean / supply[::stride].sum() / 16
-    gibbs = np.empty((n, (m + 15) // 16 * 16), np.float32)  # Whole SIMD vectors in each row.
+    gibbs = np.empty((n, (m + 15) // 16 * 16), np.float32)  # Each row is padded to whole SIMD vectors.
     # A float's bits, read as an integer, are close to a linear function of its logarithm, so writing the bits
     # gives a fast 2**power. A parabola in the fractional part of the power corrects most of the error.
     bits = gibbs.view(np.int32)
@@ -145,7 +148,7 @@ def _cool_dense(gibbs: Singles, rows: Singles, columns: Singles) -> int:
 
 @kernel
 def _cool_sparse(arcs: Arcs, rows: Singles, columns: Singles, threshold: np.float32) -> Arcs:
-    """Halve the temperature, and keep the arcs whose new weight is above `threshold`. It overwrites `arcs`."""
+    """Halve the temperature, and keep the arcs whose new weight is above `threshold`. `arcs` is overwritten."""
     sources, sinks, weights = arcs
     count = 0
     for k in range(len(weights)):
@@ -226,7 +229,7 @@ def _padded_singles(mass: Floats, length: int) -> Singles:
 
 @kernel
 def shortlist(costs: Floats, supply: Floats, demand: Floats) -> tuple[Ints, Ints, Floats]:
-    """Return likely arcs as sources and sinks, the likeliest first, and a price for each sink."""
+    """Return the sources and the sinks of the likely arcs, likeliest first, and a rough price for each sink."""
     n, m = costs.shape
     gibbs, temperature = _gibbs_kernel(costs, supply, demand)
     a, b = _padded_singles(supply, n), _padded_singles(demand, gibbs.shape[1])
@@ -241,7 +244,7 @@ def shortlist(costs: Floats, supply: Floats, demand: Floats) -> tuple[Ints, Ints
         level, temperature = level + 1, temperature / 2
     arcs = _sparse(gibbs, m, min(count, sparse_enough))
     short_enough = False
-    while not short_enough:  # The last level drops nothing: it only sharpens the order.
+    while not short_enough:  # The last level drops no arcs. It only improves their ranking.
         short_enough = len(arcs.weights) <= 4 * (n + m) or level >= MAX_LEVELS
         _balance_sparse(arcs, scaling, 2 * sweeps - 2)
         rows, columns = _take_scales(scaling, temperature)

@@ -1,10 +1,10 @@
 """Network simplex for the transport problem.
 
-Pivots choose from a shortlist of arcs. When none of those helps, a pass over the whole cost
-matrix adds each source's best arc, until a pass finds nothing.
+Pivots choose from a shortlist of arcs. When no listed arc makes the plan cheaper, a pass over the whole cost matrix
+adds each source's best arc to the list. The solver stops when such a pass finds no arc that makes the plan cheaper.
 
-An arc's reduced cost is cost - price[source] + price[sink]. If that is negative, bringing the arc
-into the tree makes the plan cheaper. `basis.Tree` describes the tree and how nodes are numbered.
+An arc's reduced cost is cost - price[source] + price[sink]. If the reduced cost is negative, bringing the arc into the
+tree makes the plan cheaper. `basis.Tree` describes the tree and how nodes are numbered.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ FLOW_ROUNDING = 2.0**-51
 BLOCK_ARCS = 32
 """The number of listed arcs from which one pivot chooses."""
 MAX_PASSES = 2000
-"""The most passes over the cost matrix. A plan that is not optimal by then fails its certificate."""
+"""The limit on passes over the cost matrix. A plan that is not optimal by then fails its certificate."""
 
 
 @inline
@@ -38,7 +38,8 @@ def _leaving_arc(tree: Tree, source: int, sink: int) -> tuple[int, int, bool]:
     unlimited = wide(2**63 - 1)
     least, leaving = unlimited, 0
     node, target = source, order_index[at(sink)]
-    # Climb until the node's subtree holds the sink. Compared as unsigned, a negative difference is too large as well.
+    # Climb until the node's subtree holds the sink. The comparison is unsigned, so a negative difference wraps around
+    # to a huge one, and one test covers both ends of the subtree.
     while at(target - order_index[at(node)]) >= at(size[at(node)]):
         room = flow[at(node)] if node < n else unlimited
         leaving = node if room < least else leaving
@@ -133,7 +134,7 @@ def _pivot(tree: Tree, source: int, sink: int, reduced_cost: float, moved: Ints)
 def _pivot_on_list(tree: Tree, sources: Ints, sinks: Ints, costs: Floats, slack: float, moved: Ints) -> None:
     """Pivot on the best arc of each block of the list, until no listed arc has a reduced cost below `-slack`.
 
-    It also stops after eight pivots for each node, so that rounding error does not build up in the prices.
+    Pivoting also stops after eight pivots for each node, so that rounding error does not build up in the prices.
     """
     price, count = tree.price, len(costs)
     start = arcs_since_pivot = pivots = 0
@@ -171,7 +172,7 @@ def _optimise(tree: Tree, costs: Floats, first_sources: Ints, first_sinks: Ints)
         _pivot_on_list(tree, sources[:count], sinks[:count], listed_costs[:count], slack, moved)
         slack = ROUNDING * reprice(tree, costs)
         minima = row_minima(costs, tree.price[n:])
-        if count + n > room:  # The list has no room for another arc from each source, so it starts again.
+        if count + n > room:  # The list has no room for another arc from each source, so empty it.
             count = 0
         before = count
         for i in range(n):
@@ -213,7 +214,10 @@ def _true_flows(tree: Tree, supply: Floats, demand: Floats) -> tuple[Ints, Ints,
 
 @kernel
 def simplex(costs: Floats, supply: Floats, demand: Floats) -> Plan:
-    """Solve for positive masses that each sum to 1. The caller checks the plan's gap."""
+    """Return a transport plan from `supply` to `demand`, whose masses must be positive and sum to 1 on each side.
+
+    The plan is not yet proved optimal: the caller must check its duality gap.
+    """
     sources, sinks, prices = shortlist(costs, supply, demand)
     tree = first_tree(costs, supply, demand, sources, sinks, prices)
     minima = _optimise(tree, costs, sources, sinks)

@@ -26,11 +26,12 @@ UNPROVEN = (
 
 
 def _refined(method: Method, costs: Floats, supply: Floats, demand: Floats) -> tuple[float, Plan] | None:
-    """Solve on equivalent costs of a narrower range, for problems with far outliers.
+    """Solve on equivalent costs that span a narrower range, for problems with far outliers.
 
-    Taking each row's and column's minimum off changes every plan's cost by the same amount.
-    Capping the rest keeps the dual feasible, and a plan that uses no capped arc keeps its cost.
-    The cap is lowered until a plan is proved optimal. Return its cost and the plan, or None if none is.
+    Subtracting each row's and each column's minimum changes every plan's cost by the same amount. Capping the costs
+    that are left keeps the dual feasible, and does not change the cost of a plan that uses no capped arc. The cap is
+    lowered until a plan is proved optimal. Return that plan's cost and the plan, or None if no plan could be proved
+    optimal.
     """
     by_row = costs.min(axis=1)
     reduced = costs - by_row[:, None]
