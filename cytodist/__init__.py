@@ -1,10 +1,10 @@
 """How alike flow cytometry samples are, and how diverse each one is.
 
-Each sample is prepared and summarised, and a metric compares the summaries. These hold throughout:
+Each sample is prepared and summarised, and a metric compares the summaries. Three rules always hold:
 
 - A sample is a weighted set of events. Neither the order of its rows nor the order of the samples matters.
-- An earth mover's distance is exact, and proved so by its duality gap. Otherwise the call raises an error.
-- A result's `spec` has every default filled in, and gives the same numbers if it is used again.
+- An earth mover's distance is proved exact by its duality gap. If the proof fails, the call raises an error.
+- A result's `spec` has every default filled in, so using it as a new request gives the same numbers.
 
 Names are imported on first use, so a program that uses only the client does not load the solvers.
 """
@@ -66,9 +66,9 @@ if not TYPE_CHECKING:  # Type checkers use the imports above, and so still notic
         if name not in __all__:
             raise AttributeError(f"module 'cytodist' has no attribute '{name}'")
         if name == "Client":
-            from cytodist import client as home
+            from cytodist import client as module
         elif name == "Result":
-            from cytodist import results as home
+            from cytodist import results as module
         else:
-            from cytodist import api as home
-        return getattr(home, name)
+            from cytodist import api as module
+        return getattr(module, name)

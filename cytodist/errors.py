@@ -5,15 +5,15 @@ CytodistError
 │   ├── ReadError         a file cannot be read
 │   ├── PreparationError  channels, scales, gates or thresholds do not fit the samples
 │   ├── MeasureError      the measure does not suit the data
-│   └── LimitError        a stated limit is passed
-│       └── TooLargeError a file is past the size limit
+│   └── LimitError        a stated limit is exceeded
+│       └── TooLargeError a file is over the size limit
 ├── SolverError           a distance could not be proved exact
-├── NotFoundError
+├── NotFoundError         an id names nothing that is stored
 ├── ConflictError         the request clashes with what is stored
-├── AuthenticationError   no valid key
-├── ForbiddenError        the key or the origin may not do this
+├── AuthenticationError   the request has no valid API key
+├── ForbiddenError        the API key, or the web page that sent the request, may not do this
 ├── BusyError             too many jobs are waiting
-├── StoreError            the data directory is not one that this release can open
+├── StoreError            this release cannot open the data directory
 └── ServiceError          any other refusal by a server, or a failed job as its client sees it
 """
 
@@ -23,7 +23,7 @@ from typing_extensions import TypedDict
 
 
 class Problem(TypedDict):
-    """An error as RFC 9457 problem details. `detail` names the cause and the way out, and `code` is for programs."""
+    """An error as RFC 9457 problem details. `detail` gives the cause and the remedy, and `code` is for programs."""
 
     type: str
     title: str
@@ -33,7 +33,10 @@ class Problem(TypedDict):
 
 
 class CytodistError(Exception):
-    """The message names the cause and the way out. `code` and `status` are its HTTP form."""
+    """The base class of cytodist's errors.
+
+    The message gives the cause and the remedy. The HTTP API reports the error with its `code` and `status`.
+    """
 
     code = "internal_error"
     status = 500

@@ -8,7 +8,7 @@ import numpy as np
 from cytodist.numeric.arrays import Floats
 
 PANEL = {"FITC-A": "CD3", "PE-A": "CD4", "PerCP-A": "CD8", "APC-A": "CD45RA", "BV421-A": "CD38", "BV510-A": "CD19"}
-POPULATIONS = np.array(  # Each one's markers, then its share in health and in disease.
+POPULATIONS = np.array(  # A row holds the markers (1 if expressed), then the share in health and in disease.
     [
         [1, 1, 0, 1, 0, 0, 0.25, 0.15],
         [1, 1, 0, 0, 0, 0, 0.20, 0.15],
@@ -24,7 +24,7 @@ EVENTS = 2000
 
 
 def fcs_bytes(events: Floats, channels: Mapping[str, str], keywords: Mapping[str, str]) -> bytes:
-    """Return an FCS 3.1 file of floats. `channels` gives each name's marker, which may be empty."""
+    """Return an FCS 3.1 file of floats. `channels` maps each channel's name to its marker, which may be empty."""
     data = events.astype("<f4").tobytes()
     text: dict[str, object] = {
         "$BYTEORD": "1,2,3,4",
@@ -58,7 +58,7 @@ def _tube(rng: np.random.Generator, is_patient: bool, brightness: float) -> byte
 
 
 def write_study(folder: Path) -> None:
-    """Write twelve FCS files and samples.csv."""
+    """Write twelve simulated FCS files, and their sample sheet samples.csv, into the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     rng, rows = np.random.default_rng(0), ["file,group,batch"]
     for group in ("healthy", "patient"):

@@ -24,7 +24,10 @@ def as_text(value: object) -> str:
 
 
 def value_of(metadata: Metadata, key: str) -> object:
-    """Return the value of a key, however its case and punctuation were typed, or None. Text loses stray spaces."""
+    """Return the value of a metadata key, or None if it is missing or empty.
+
+    The key is found whatever its case and punctuation. Stray spaces are removed from a text value.
+    """
     found = [key] if metadata.get(key) is not None else [own for own in metadata if name_key(own) == name_key(key)]
     values = [" ".join(value.split()) if isinstance(value, str) else value for value in map(metadata.get, found)]
     if len({as_text(value) for value in values if value is not None}) > 1:
@@ -33,7 +36,10 @@ def value_of(metadata: Metadata, key: str) -> object:
 
 
 def check_spellings(values: Iterable[object], key: str) -> None:
-    """Refuse values that differ only in case. `Mock` and `mock` are one group, but `AA` and `Aa` are two."""
+    """Refuse values that differ only in case, because they could be one group or two.
+
+    `Mock` and `mock` probably mean one group, but the genotypes `AA` and `Aa` are two.
+    """
     spellings: dict[str, set[str]] = defaultdict(set)
     for text in map(as_text, values):
         spellings[text.casefold()].add(text)
@@ -45,13 +51,13 @@ def check_spellings(values: Iterable[object], key: str) -> None:
 
 
 def values_of(samples: Sequence[SampleLabel], key: str) -> list[object]:
-    """Return each sample's value for a key that they must all have."""
+    """Return each sample's value for a metadata key. Raises InputError if any sample lacks the key."""
     values = [value_of(sample.metadata, key) for sample in samples]
     if missing := [sample for sample, value in zip(samples, values, strict=True) if value is None]:
         others = f" '{missing[0].name}' has {quoted(missing[0].metadata, 20)}." if missing[0].metadata else ""
         raise InputError(
             f"The metadata key '{key}' is missing from {quoted(sample.name for sample in missing)}.{others} "
-            "Add it, as with a sample sheet."
+            "Add the key, for example with a sample sheet."
         )
     check_spellings(values, key)
     return values
@@ -62,12 +68,15 @@ def outcomes_of(samples: Sequence[SampleLabel], key: str) -> list[object]:
     values = values_of(samples, key)
     words = [f"{m.name} has '{as_text(v)}'" for m, v in zip(samples, values, strict=True) if as_numbers([v]) is None]
     if 0 < len(words) < len(values):
-        raise InputError(f"The outcome '{key}' mixes numbers and text: {listed(words, 3)}. Make it one or the other.")
+        raise InputError(f"The outcome '{key}' mixes numbers and text: {listed(words, 3)}. Use only one of the two.")
     return values
 
 
 def repeated_subject_warnings(samples: Sequence[SampleLabel], used: Iterable[str | None] = ()) -> list[Notice]:
-    """Warn of a key that seems to name donors with several samples each, unless the request uses it already."""
+    """Warn if a metadata key seems to name donors that have several samples each.
+
+    `used` lists the keys that the request already allows for, which get no warning.
+    """
     known = {name_key(key) for key in used if key}
     for key in samples[0].metadata:
         if _SUBJECT_KEY.fullmatch(name_key(key)) and name_key(key) not in known:
@@ -82,18 +91,18 @@ def repeated_subject_warnings(samples: Sequence[SampleLabel], used: Iterable[str
 
 
 def as_groups(values: Sequence[object]) -> Ints:
-    """Number the distinct values from 0."""
+    """Return a group number for each value, counted from 0. Equal values get the same number."""
     return np.unique([as_text(value) for value in values], return_inverse=True)[1]
 
 
 def as_numbers(values: Sequence[object]) -> Floats | None:
-    """Return the values as an array if they are all numbers. Text and Booleans are categories."""
+    """Return the values as an array if they are all numbers, and otherwise None. Booleans are not numbers here."""
     numeric = all(isinstance(value, int | float | np.number) and not isinstance(value, bool) for value in values)
     return np.array(values, np.float64) if numeric else None
 
 
 def as_outcome(values: Sequence[object]) -> Floats:
-    """Return one column for a numeric outcome, and one column of 0s and 1s for each category of any other."""
+    """Return an outcome as columns: one if it is numeric, and otherwise a column of 0s and 1s for each category."""
     numbers = as_numbers(values)
     if numbers is not None:
         return numbers[:, None]

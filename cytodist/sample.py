@@ -1,4 +1,4 @@
-"""A sample: its events, and a header that says all that a job needs to know before reading them."""
+"""A sample: its events, and a header with everything that a job needs to know before it reads the events."""
 
 import hashlib
 from collections.abc import Sequence
@@ -27,12 +27,12 @@ class Profile:
     lowest: float = 0
     highest: float = 0
     low: float = 0
-    """The lowest value apart from a few events, which may be wild."""
+    """The lowest value once a few events, which may be extreme outliers, are ignored."""
     p02: float = 0
     p25: float = 0
     p99: float = 0
     high: float = 0
-    """The highest value apart from a few events."""
+    """The highest value once a few events are ignored in the same way."""
     whole: bool = True
     """Whether all values but a few are whole numbers."""
     share_not_positive: float = 0
@@ -41,7 +41,7 @@ class Profile:
 
 @dataclass(slots=True)
 class Channel:
-    """One column of events."""
+    """The description of one column of a sample's events."""
 
     name: str
     marker: str | None = None
@@ -54,7 +54,10 @@ class Channel:
 
 
 class Spillover(BaseModel):
-    """Row i holds the share of dye i that each detector sees. An empty matrix is a damaged one."""
+    """A spillover matrix. Row i holds the share of dye i that each detector sees.
+
+    An empty `matrix` means that the file's matrix is damaged.
+    """
 
     channels: list[str]
     matrix: list[list[float]]
@@ -79,7 +82,11 @@ class Header(BaseModel):
 
 
 class Events(NamedTuple):
-    """Linear, uncompensated values, one row an event. `labels` has a column of codes for each text column."""
+    """A sample's events.
+
+    `values` are linear and uncompensated, with a row for each event. `labels` has a column of integer codes for each
+    text column of the file.
+    """
 
     values: Array
     weights: Floats | None = None
@@ -87,7 +94,7 @@ class Events(NamedTuple):
 
 
 class SampleLabel(BaseModel):
-    """Which sample a row of a result is about. This outlives the sample's data."""
+    """The sample that a row of a result is about. A label stays usable after the sample's data is deleted."""
 
     id: str
     name: str
@@ -110,7 +117,10 @@ class DescribedSample(NamedTuple):
 
 
 def distinct_by_hash(samples: Sequence[SampleInfo]) -> list[int]:
-    """Return one index for each sample, however often it is listed, in an order that depends only on the data."""
+    """Return the index of each sample once, even if its id is listed several times.
+
+    The indexes are sorted by the samples' hashes, so their order depends only on the data.
+    """
     last_indexes = {sample.id: index for index, sample in enumerate(samples)}
     return sorted(last_indexes.values(), key=lambda index: samples[index].hash)
 

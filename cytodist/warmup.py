@@ -1,4 +1,4 @@
-"""Compile or load every kernel, and import what jobs import, so that no request waits for either."""
+"""Compile or load every Numba kernel and import the modules that jobs use, so that no request has to wait for that."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -27,13 +27,13 @@ _MARKER_FILE = Path(CACHE_FOLDER, "complete")
 
 
 def is_compiled() -> bool:
-    """Tell whether an earlier warm-up has kept the compiled code."""
+    """Tell whether an earlier warm-up has left the compiled code on disk."""
     return _MARKER_FILE.exists()
 
 
 def warm_up() -> None:
-    """Run a tiny job of each kind. The first time takes about a minute, and the compiled code is kept."""
-    import sklearn.cluster  # noqa: F401  k-means is not run, because its threads would make a later fork unsafe.
+    """Run tiny jobs that call the kernels. The first time takes about a minute, and saves the compiled code on disk."""
+    import sklearn.cluster  # noqa: F401  It is only imported, as k-means starts threads that make a later fork unsafe.
 
     load_pot()
     rng = np.random.default_rng(0)
@@ -50,7 +50,7 @@ def warm_up() -> None:
     spillover = {"channels": ["FITC-A", "PE-A"], "matrix": [[1, 0.1], [0, 1]]}
     raw = [api.from_array(1e4 * rng.random((40, 2), dtype), ["FITC-A", "PE-A"]) for dtype in (np.float32, np.float64)]
     api.diversity(raw, prepare={"compensation": spillover}, threads=1)
-    for center in ("sample", "mean"):  # The members all have one mean, so that the search needs all its bounds.
+    for center in ("sample", "mean"):  # All members have the same mean, so that the search must use all its bounds.
         members = [values - values.mean(axis=0) for values in rng.random((8, 12, 2))]
         library = api.build_reference(members, summary={"type": "sum_of_squares", "center": center}, threads=1)
         api.neighbors(samples[:1], library, threads=1)

@@ -1,6 +1,6 @@
 """Compare samples, measure their diversity, and explain or test their differences."""
 
-from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not the long union behind that name.
 
 from collections.abc import Iterable
 
@@ -26,7 +26,7 @@ from cytodist.specs.jobs import AnalysisSpec, DistancesSpec, DiversitySpec, Eval
 from cytodist.text.json import given
 
 EARLIER_JOB = "distances"
-"""The id of the one earlier job that a call can name."""
+"""The id that a spec uses for an earlier result of `distances`. A library call can refer to only one such result."""
 
 
 def distances(
@@ -43,7 +43,7 @@ def distances(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> DistancesResult:
-    """Return the distance between each two samples.
+    """Return the distance between every pair of samples.
 
     By default that is the exact earth mover's distance (EMD) over all markers, on 256 bins that the samples share.
 
@@ -52,26 +52,27 @@ def distances(
     samples : iterable of Sample or array
         The rows of the matrix. An array has a row for each event, and its channels are named 1, 2 and so on.
     against : iterable of Sample or array, optional
-        The columns of the matrix, if they are other samples than the rows.
+        The columns of the matrix, if they differ from the rows.
     reference : Library, optional
         Use this reference's recipe and bins, in place of `prepare`, `summary` and `metric`.
     prepare : dict, optional
         Channels, compensation, gate, transform and thresholds, such as ``{"channels": ["CD4", "CD8"]}``. By default
         the markers are compensated and transformed as the instrument calls for.
     summary : dict, optional
-        What stands for a sample, such as ``{"type": "events", "count": 1024}``.
+        How each sample is summarised, such as ``{"type": "events", "count": 1024}``.
     metric : dict, optional
-        What compares two summaries, such as ``{"type": "lp", "p": 1}``. By default it is EMD where that applies.
+        How two summaries are compared, such as ``{"type": "lp", "p": 1}``. The default is EMD where that applies.
     depth : int or "smallest", optional
         Draw this many events from each sample first, so that all have the same counting noise.
     noise_floor : bool, optional
-        Whether to compare two random halves of each sample. By default that is done for binned summaries.
+        Whether to measure each sample's noise floor, which is the distance between two random halves of its events.
+        By default that is done for binned summaries.
     seed : int
-        The seed for `depth` and for the halves.
+        The random seed for the draw of `depth` events and for the noise floor's halves.
     threads : int, optional
-        By default, one for each core.
+        The number of threads. By default there is one for each core.
     progress : callable, optional
-        Called after each task, with the number of tasks that are done and the number in all.
+        Called after each task, with the number of finished tasks and the total number of tasks.
 
     Returns
     -------
@@ -81,7 +82,7 @@ def distances(
     Raises
     ------
     CytodistError
-        If the request does not suit the samples. The message names the cause and the way out.
+        If the request does not suit the samples. The message gives the cause and the remedy.
 
     Examples
     --------
@@ -124,11 +125,13 @@ def diversity(
     samples, prepare, summary, threads, progress
         As in `distances`.
     measures : list of dict, optional
-        Such as ``[{"type": "hill", "q": 2}]``. By default they are the mean distance, Shannon and Simpson.
+        The diversity measures, such as ``[{"type": "hill", "q": 2}]``. The defaults are the mean distance, Shannon and
+        Simpson, as far as they apply to the summary.
     depth : int or "smallest", optional
-        Draw this many events from each sample first. Entropy grows with the count, so use it if the counts differ.
+        Draw this many events from each sample first. Entropy grows with the event count, so give a depth if the
+        samples' counts differ.
     seed : int
-        The seed for `depth`.
+        The random seed for the draw of `depth` events.
 
     Returns
     -------
@@ -174,18 +177,18 @@ def explain(
     job : DistancesResult, optional
         A result of `distances` that holds both samples. The distance that is explained is then the one in its matrix.
     reference, prepare, summary, metric, threads, progress
-        As in `distances`. With `job`, the first four come from there.
+        As in `distances`. With `job`, leave out the first four, because the job's own recipe and bins are used.
     depth, seed
-        As in `distances`. With `job`, its values are the defaults.
+        As in `distances`. With `job`, they default to that job's depth and seed.
     moves : int
         How many groups of moves to describe.
     permutations : int
-        For the p-value, which tests counting noise only.
+        The number of permutations for the p-value, which tests only whether the distance exceeds counting noise.
 
     Returns
     -------
     ExplanationResult
-        Its `markers` and `moves` come largest first.
+        Its `markers` and `moves` are sorted by their share of the distance, largest first.
 
     Examples
     --------
@@ -236,9 +239,10 @@ def analyse(
     Parameters
     ----------
     result : DistancesResult
-        A square matrix.
+        A result of `distances` whose matrix is square.
     samples : iterable of Sample, iterable of dict, or dict of dict
-        The metadata: the samples in any order, a dictionary for each row, or a mapping from the samples' names.
+        The source of the metadata. It can be the samples in any order, a dictionary for each row of the matrix, or a
+        mapping from the samples' names to dictionaries.
     group : str, optional
         The metadata key to test, after allowing for the batch.
     batch : str, optional
@@ -246,7 +250,7 @@ def analyse(
     subject : str, optional
         The metadata key of the donor, if donors have several samples.
     strata : str, optional
-        Swap labels only among samples that agree in this metadata key.
+        Permute labels only among samples that have the same value for this metadata key.
     outcome : str, optional
         The metadata key that is compared between nearest neighbours. By default it is `group`.
     linkage : {"average", "complete", "single"}
@@ -254,7 +258,7 @@ def analyse(
     axes : int
         The number of principal coordinates.
     permutations, seed : int
-        For the p-values.
+        The number of permutations for the p-values, and their random seed.
     threads, progress
         As in `distances`.
 
@@ -276,7 +280,7 @@ def analyse(
     known = result.sample_infos if isinstance(result, LocalDistances) else []
     store.row_metadata = metadata_by_id(result, known, samples)
     if any((group, batch, subject, strata, outcome)) and not any(store.row_metadata.values()):
-        raise InputError("There is no metadata to test. Pass samples that have some as the second argument.")
+        raise InputError("There is no metadata to test. Pass samples that have metadata as the second argument.")
     fields = given(
         job=EARLIER_JOB,
         group=group,
@@ -312,15 +316,17 @@ def evaluate(
     samples, prepare, threads, progress
         As in `distances`.
     candidates : list of dict, optional
-        Each has a `summary` with a `metric` or a diversity `measure`. By default they are the thesis's grid.
+        Each has a `summary` with a `metric` or a diversity `measure`. The default is the grid of measures that
+        H. Ahmed's thesis (Emory, 2011) compared.
     outcome : str, optional
         The metadata key that a good measure would predict.
     batch : str, optional
         The metadata key that a good measure would ignore.
     holdout : bool
-        Whether a tree is fitted again without each sample, when that sample's neighbour is sought.
+        Whether a tree that is fitted on the outcome is refitted without each sample before that sample's nearest
+        neighbour is found. Otherwise the tree scores too well.
     permutations, seed : int
-        For the p-value of the assay variation.
+        The number of permutations for the p-value of the assay variation, and their random seed.
 
     Returns
     -------

@@ -1,6 +1,6 @@
 """The earth mover's distance between plain sets of points."""
 
-from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not the long union behind that name.
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ from cytodist.text.messages import listed, quoted
 
 
 def _as_sample(points: ArrayLike, name: str, weights: ArrayLike | None) -> Sample:
-    """Make a sample whose columns are numbered, so that no name can keep one out of the comparison."""
+    """Make a sample whose columns are numbered, because a column with a name such as `Time` would not be compared."""
     sample = from_array(np.asarray(points) if column_names(points) else points, name=name, weights=weights)
     if len(rows := np.flatnonzero(~np.isfinite(sample.events.values).all(axis=1))):
         raise InputError(

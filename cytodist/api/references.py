@@ -1,6 +1,6 @@
 """Build, extend and search references."""
 
-from __future__ import annotations  # So that help() shows `ArrayLike`, and not all that it stands for.
+from __future__ import annotations  # So that help() shows `ArrayLike`, and not the long union behind that name.
 
 from collections.abc import Iterable
 from types import EllipsisType
@@ -30,12 +30,12 @@ def build_reference(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Library:
-    """Make a reference of these samples. It freezes the recipe and the bins, so later distances stay comparable.
+    """Make a reference of these samples. Its recipe and bins are frozen, so later distances stay comparable.
 
     Parameters
     ----------
     samples : iterable of Sample or array
-        The members, at least two.
+        The reference's members. There must be at least two.
     name : str
         The reference's name.
     prepare, summary, metric, threads, progress
@@ -74,9 +74,9 @@ def extend_reference(
     Parameters
     ----------
     reference : Library
-        It is not changed.
+        The reference to extend. It is not changed.
     samples : iterable of Sample or array
-        The samples to add. One with the name and the data of a member is not added again.
+        The samples to add. A sample that has the same name and data as a member is skipped.
     threads, progress
         As in `distances`.
 
@@ -106,18 +106,18 @@ def rebuild_reference(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Library:
-    """Return a new reference with this one's members and recipe, with fresh bins and the default centres.
+    """Return a new reference with an old one's members and recipe, but with refitted bins and the default centres.
 
     Parameters
     ----------
     reference : Library
-        It is not changed.
+        The old reference. It is not changed.
     samples : iterable of Sample or array
-        All its members, in any order. They are needed because a library holds no events.
+        All the old reference's members, in any order. They are needed because a library holds no events.
     name : str, optional
-        By default, the old name.
+        The new reference's name. By default it keeps the old name.
     subject : str or None, optional
-        The metadata key of the donor, or None for no such key. By default, the old one's.
+        The metadata key of the donor, or None for no such key. By default the old reference's key is kept.
     threads, progress
         As in `distances`.
 
@@ -153,16 +153,16 @@ def neighbors(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> NeighborsResult:
-    """Find each sample's nearest members of a reference, and judge whether it is like them.
+    """Find each sample's nearest members of a reference, and judge whether the sample is like the members.
 
     Parameters
     ----------
     samples : iterable of Sample or array
-        The queries.
+        The queries, which are the new samples to compare with the members.
     reference : Library
         What `build_reference` or `Library.load` returned.
     k : int
-        How many neighbours to find. They are exactly the nearest.
+        How many neighbours to find. The search is exact.
     predict : str, optional
         A metadata key of the members, whose value is predicted for each query.
     threads, progress

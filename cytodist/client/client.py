@@ -45,8 +45,9 @@ def _as_query(metadata: Mapping[str, object] | None) -> str | None:
 class Client(Connection):
     """A client for a cytodist server.
 
-    The computing methods take the arguments of the library's functions of the same names. A sample is what `upload`
-    returned or its id, and a reference is its id. Each method waits for its job, and also takes these:
+    Each computing method takes the same arguments as the library's function of that name. Give a sample as an item
+    that `upload` returned or as its id, and give a reference as its id. Each computing method waits for its job, and
+    also takes these arguments:
 
     - `callback_url`, where the server sends a signed webhook when the job ends
     - `progress` and `timeout`, as in `wait`
@@ -89,11 +90,11 @@ class Client(Connection):
         Parameters
         ----------
         path : str or path
-            The file. Its format is told from its content.
+            The file. Its format is detected from its content.
         metadata : dict, optional
-            Keys and values for each of its samples, such as a group or a batch.
+            Metadata to give to every sample in the file, such as a group or a batch.
         name : str, optional
-            By default, the file's name without its extension.
+            The sample's name. By default it is the file's name without the extension.
         external_id : str, optional
             The sample's id in your own system.
         sample_column, weight_column : str, optional
@@ -130,7 +131,7 @@ class Client(Connection):
         Returns
         -------
         dict
-            With `matched`, `unmatched_rows` and `unmatched_samples`.
+            A report with the keys `matched`, `unmatched_rows` and `unmatched_samples`.
 
         Examples
         --------
@@ -150,7 +151,7 @@ class Client(Connection):
         Returns
         -------
         dict
-            With the `id` by which a population gate names the file, and its `populations`.
+            The stored file, with its `populations` and the `id` by which a population gate names it.
 
         Examples
         --------
@@ -167,7 +168,7 @@ class Client(Connection):
         sample : dict or str
             The sample or its id.
         metadata : dict
-            A value of None removes its key.
+            The keys and values to set. A value of None removes its key.
 
         Examples
         --------
@@ -188,7 +189,7 @@ class Client(Connection):
         Parameters
         ----------
         metadata : dict, optional
-            Keys and the values that they must have.
+            Metadata keys, and the values that a sample must have for them.
         name, external_id : str, optional
             As they were given to `upload`.
         sha256 : str, optional
@@ -228,12 +229,12 @@ class Client(Connection):
         progress: Progress | None = None,
         timeout: float | None = None,
     ) -> DistancesResult:
-        """Return the distance between each two samples.
+        """Return the distance between every pair of samples.
 
         Parameters
         ----------
         samples, against : list of dict or str
-            The rows of the matrix, and its columns if those are other samples.
+            `samples` are the rows of the matrix. `against` are its columns, if they differ from the rows.
         reference, prepare, summary, metric, depth, noise_floor, seed
             As in `cytodist.distances`.
         callback_url, progress, timeout
@@ -543,12 +544,12 @@ class Client(Connection):
         progress: Progress | None = None,
         timeout: float | None = None,
     ) -> str:
-        """Make a new reference from an old one's members and recipe, with fresh bins and the default centres.
+        """Make a new reference from an old one's members and recipe, with refitted bins and the default centres.
 
         Parameters
         ----------
         reference : str
-            The old reference's id. It stays until it is deleted.
+            The old reference's id. That reference is kept until you delete it.
         name, subject
             As in `cytodist.rebuild_reference`.
         callback_url, progress, timeout
@@ -579,7 +580,7 @@ class Client(Connection):
         progress: Progress | None = None,
         timeout: float | None = None,
     ) -> NeighborsResult:
-        """Find each sample's nearest members of a reference, and judge whether it is like them.
+        """Find each sample's nearest members of a reference, and judge whether the sample is like the members.
 
         Parameters
         ----------

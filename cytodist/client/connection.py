@@ -1,4 +1,4 @@
-"""Requests to the service, and waiting for its jobs. Every request has an idempotency key, so all can be retried."""
+"""Send requests to the service, and wait for its jobs. Each request has an idempotency key, so it is safe to retry."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ class Connection:
         raise ServiceError(f"The server answered {response.status_code}.", "http_error", response.status_code)
 
     def submit(self, endpoint: str, **fields: object) -> str:
-        """Start a job, and return at once.
+        """Start a job, and return its id without waiting for the result.
 
         Parameters
         ----------
@@ -112,14 +112,14 @@ class Connection:
         job : str
             The job's id.
         progress : callable, optional
-            Called about once a second, with the number of tasks that are done and the number in all.
+            Called about once a second, with the number of finished tasks and the total number of tasks.
         timeout : float, optional
-            Raise TimeoutError after this many seconds. The job goes on.
+            Raise TimeoutError after this many seconds. The job keeps running on the server.
 
         Returns
         -------
         Result
-            Its `kind` tells its type, and `job` holds the id.
+            The subclass for the job's `kind`. Its `job` holds the job's id.
 
         Raises
         ------
@@ -176,7 +176,7 @@ class Connection:
             response = self.request("GET", f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=1"})
 
     def cancel(self, job: str) -> None:
-        """Stop a job. One that has ended stays as it is.
+        """Stop a job. A job that has already ended is not changed.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""The ids by which a request names what a server stores, taken from the arguments of the client's methods."""
+"""Turn the arguments of the client's methods into the ids of the samples, jobs and references on the server."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING

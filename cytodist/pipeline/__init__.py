@@ -1,7 +1,7 @@
-"""Each kind of job as stages of small, repeatable tasks, which threads in one process or many workers can run alike.
+"""Each kind of job as stages of small, repeatable tasks. Threads in one process, or many workers, can run the tasks.
 
-A job takes two calls. `resolve` checks a request against the samples' headers and settles its defaults, and `schedule`
-lays out the tasks that do the work.
+Setting up a job takes two calls. `resolve` checks a request against the samples' headers and fills in its defaults, and
+`schedule` lays out the tasks that do the work.
 """
 
 from typing import assert_never
@@ -24,7 +24,7 @@ from cytodist.specs import jobs as specs
 
 
 def resolve(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
-    """Write down all that the job needs, or refuse it. This reads no events."""
+    """Check a request, and return it as a job that holds everything its tasks need to know. This reads no events."""
     match spec:
         case specs.DistancesSpec():
             return distances.resolve(spec, catalog)

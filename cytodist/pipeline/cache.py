@@ -15,30 +15,35 @@ MAX_ENTRY_BYTES = 2 * 2**20
 
 class CacheKey(NamedTuple):
     owner: str
-    """The hash of the sample that the entry was worked out from. The entry is removed with that sample."""
+    """The hash of the sample that the entry was computed from. The entry is removed when that sample is deleted."""
     name: str
 
 
 class Cache:
-    """A store of bytes that may forget anything. This base class stores nothing, and the service has one in Redis."""
+    """A store of bytes that may drop any entry. This base class stores nothing, and the service's cache is in Redis."""
 
     is_on = False
 
     def get(self, keys: Sequence[CacheKey]) -> list[bytes | None]:
+        """Return the entry for each key, or None where there is none."""
         return [None] * len(keys)
 
     def put(self, entries: Sequence[tuple[CacheKey, bytes]]) -> None:
         """Store entries that belong to one sample each."""
 
     def get_shared(self, name: str) -> bytes | None:
+        """Return an entry that `put_shared` stored, or None."""
         return None
 
     def put_shared(self, name: str, value: bytes, owners: Sequence[str]) -> None:
-        """Store an entry that is removed with any one of several samples."""
+        """Store an entry that comes from several samples. It is removed when any of these `owners` is deleted."""
 
 
 class CachedValues(Generic[T]):
-    """One value for each of some samples. They are all looked up at once, and the new ones are stored at once."""
+    """One kind of cached value, such as the summary, for a batch of samples.
+
+    The values are looked up together when this object is made, and `store_new` stores the newly computed ones together.
+    """
 
     def __init__(self, cache: Cache, kind: type[T], indexes: Sequence[int], key_of: Callable[[int], CacheKey]) -> None:
         self._cache, self._kind = cache, kind

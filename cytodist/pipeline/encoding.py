@@ -1,4 +1,4 @@
-"""Task outputs and cache entries as bytes. They are MessagePack, read back by their declared type and not by pickle."""
+"""Encode task outputs and cache entries as MessagePack. They are decoded by their declared type, without pickle."""
 
 from typing import TypeVar, get_origin
 
@@ -32,9 +32,10 @@ def _decode_other(kind: type, value: object) -> object:
 
 
 def encode(value: object) -> bytes:
-    """Write structs, named tuples, arrays, pydantic models and plain values."""
+    """Return a value as bytes. It may hold structs, named tuples, arrays, pydantic models and plain values."""
     return msgspec.msgpack.encode(value, enc_hook=_encode_other)
 
 
 def decode(data: bytes | memoryview, kind: type[T]) -> T:
+    """Read bytes from `encode` back as a value of the given type."""
     return msgspec.msgpack.decode(data, type=kind, dec_hook=_decode_other)

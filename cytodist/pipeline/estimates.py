@@ -1,7 +1,7 @@
-"""Rough times and sizes of work on one core.
+"""Rough estimates of the time and memory that work takes on one core.
 
-They decide how a stage is cut into tasks, and whether the API runs a job itself. Being wrong by a factor of a few costs
-little, and never changes a result.
+The estimates decide how a stage is cut into tasks, and whether the API runs a job itself. An estimate that is wrong by
+a factor of a few costs little time, and never changes a result.
 """
 
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.specs.summaries import SummarySpec
 
 COHORT_METRIC_SECONDS = 1.0
-"""Robust correlation first splits the whole cohort's matrix."""
+"""The extra time for robust correlation, which first splits the whole cohort's matrix into two parts."""
 SCORING_SECONDS = 2e-3
-"""For one candidate of an evaluation."""
+"""The time to score one candidate of an evaluation."""
 
 
 def preparing_seconds(events: int, channels: int) -> float:
@@ -28,7 +28,7 @@ def survey_seconds(events: int, channels: int) -> float:
 
 
 def drawing_seconds(events: int, channels: int) -> float:
-    """Prepare a sample, and draw some of its events."""
+    """Return the time to prepare a sample and draw some of its events."""
     return preparing_seconds(events, channels) + 2e-8 * events
 
 
@@ -58,7 +58,7 @@ def visits_all_pairs(measure: MeasureSpec) -> bool:
 
 @dataclass(frozen=True)
 class SummaryCosts:
-    """The costs that depend on the kind of summary, in a job whose largest sample has `max_events`."""
+    """The estimates that depend on the kind of summary, for a job whose largest sample has `max_events` events."""
 
     spec: SummarySpec
     channels: int
@@ -113,7 +113,7 @@ class SummaryCosts:
         return 2e-8 * events + own_work
 
     def summary_seconds(self, events: int) -> float:
-        """Prepare and summarise one sample."""
+        """Return the time to prepare and summarise one sample."""
         return preparing_seconds(events, self.channels) + self._summary_alone_seconds(events)
 
     def noise_floor_seconds(self, metric: MetricSpec, events: int) -> float:
@@ -130,14 +130,17 @@ class SummaryCosts:
         return 2e-5 + 7e-9 * arcs if metric.solver == "tuned" else 1e-3 + 1e-7 * arcs
 
     def search_seconds(self, metric: MetricSpec, members: int, k: int = 1) -> float:
-        """Find one sample's k nearest members of a library."""
+        """Return the time to find one sample's k nearest members of a library."""
         solved_at_least, bound_seconds = (20, 2e-5) if self.spec.has_own_centres else (10, 2e-6)
         is_pruned = isinstance(metric, Emd) and self.spec.form is Form.SHARED_BINS
         solved = min(members, solved_at_least + 3 * k + members / 50) if is_pruned else members
         return 2e-4 + bound_seconds * members + solved * self.pair_seconds(metric)
 
     def addition_seconds(self, metric: MetricSpec, members: int) -> float:
-        """Add one sample to a library. That takes a search for it, and for the few members whose nearest it becomes."""
+        """Return the time to add one sample to a library.
+
+        That takes one search from the new sample, and one from each of the few members whose nearest it becomes.
+        """
         return 4 * self.search_seconds(metric, members)
 
     def diversity_seconds(self, measure: MeasureSpec, events: int) -> float:

@@ -1,4 +1,4 @@
-"""Recognise the samples of an earlier result or library, in whatever order a program hands them in."""
+"""Match the samples that a caller passes, in any order, to the samples of an earlier result or library."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -12,14 +12,15 @@ from cytodist.text.messages import quoted
 from cytodist.text.names import name_key
 
 NAMING_KEYS = ("file", "filename", "file name", "name", "sample", "sample name", "sample id")
-"""Under one of these keys, a dictionary of metadata may say which sample it is about."""
+"""The keys under which a dictionary of metadata may name the sample that it is about."""
 MetadataSource = Iterable[Sample | Mapping[str, object]] | Mapping[str, Mapping[str, object]]
 
 
 def matching_ids(samples: Sequence[Sample], known: Sequence[SampleInfo], may_repeat: bool = False) -> list[str | None]:
-    """Return the id of the known sample that holds each sample's data, or None.
+    """Return, for each sample, the id of the known sample that holds the same data, or None.
 
-    Where several hold that data, the name decides, and then the order. Unless `may_repeat`, each id is given only once.
+    If several known samples hold that data, one with the same name is preferred, and then the first in order. Each id
+    is given only once, unless `may_repeat` is true.
     """
     ids: list[str | None] = [None] * len(samples)
     keys: list[Callable[[Sample | SampleInfo], Hashable]] = [lambda one: (one.hash, one.name), lambda one: one.hash]
@@ -52,7 +53,7 @@ def _of_samples(result: DistancesResult, known: Sequence[SampleInfo], samples: S
 
 
 def _of_dictionaries(result: DistancesResult, rows: Sequence[Metadata]) -> dict[str, Metadata]:
-    """Match by a key that names at least half of the samples, or else by position."""
+    """Match dictionaries to rows by a key whose values name at least half of the samples, or else by position."""
     keys = (key for key in rows[0] if name_key(key) in NAMING_KEYS)
     best = max((_by_name(result, [(as_text(row.get(key)), row) for row in rows]) for key in keys), key=len, default={})
     if 2 * len(best) >= len(set(result.samples)):
@@ -66,9 +67,10 @@ def _of_dictionaries(result: DistancesResult, rows: Sequence[Metadata]) -> dict[
 
 
 def metadata_by_id(result: DistancesResult, known: Sequence[SampleInfo], given: MetadataSource) -> dict[str, Metadata]:
-    """Find the metadata of each row of a matrix: in samples, in dictionaries, or in a mapping from ids or names.
+    """Return the metadata of each row of a matrix, under the id of the row's sample.
 
-    `known` are the matrix's samples, if their hashes are at hand.
+    `given` holds samples, or dictionaries, or a mapping from ids or names to dictionaries. `known` lists the matrix's
+    samples with their hashes, and is empty if the hashes are not available.
     """
     items = list(given.values() if isinstance(given, Mapping) else given)
     samples = [item for item in items if isinstance(item, Sample) and not isinstance(given, Mapping)]

@@ -1,4 +1,4 @@
-"""Run jobs on samples in memory. One object stands in for both the catalogue and the store of a service."""
+"""Run jobs on samples in memory. `InMemoryStore` is both the `Catalog` and the `TaskInputs` of such a job."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -31,17 +31,22 @@ R = TypeVar("R", bound=AnyResult)
 
 
 class LocalDistances(DistancesResult):
-    """Distances that were computed in this process. They keep what a service would have stored beside the result."""
+    """A result of `distances` that was computed in this process.
+
+    It also keeps the fitted recipe and the samples' hashes, which `explain` and `analyse` need. A service stores those
+    beside the result.
+    """
 
     fitted: FittedRecipe
     sample_infos: list[SampleInfo]
 
     def __init__(self, result: AnyResult, fitted: FittedRecipe, sample_infos: list[SampleInfo]) -> None:
         self.update(result)
-        vars(self).update(fitted=fitted, sample_infos=sample_infos)  # Assigning them would add fields to the JSON.
+        vars(self).update(fitted=fitted, sample_infos=sample_infos)  # Plain assignment would add them to the JSON.
 
 
 def checked_distances(result: object) -> DistancesResult:
+    """Return the argument if it is a result of `distances`, and otherwise raise InputError."""
     if not isinstance(result, DistancesResult):
         raise InputError(f"Expected the whole result that `distances` returned, but got {type(result).__name__}.")
     return result
@@ -65,7 +70,7 @@ def _as_sample(given: Sample | ArrayLike, number: int) -> Sample:
 
 
 class InMemoryStore:
-    """Holds what a call works on: samples, and a reference or an earlier matrix.
+    """The data that one library call works on: samples, and perhaps a reference or an earlier result of `distances`.
 
     A sample's id is its name, with a number after it if that name is taken.
     """
@@ -82,10 +87,11 @@ class InMemoryStore:
         self._known_hashes = {member.id: member.hash for member in reference.members} if reference else {}
 
     def _is_free(self, id: str, sample: Sample) -> bool:
+        """Tell whether the sample can have this id without clashing with another sample or with a known one."""
         return self.samples.get(id, sample) is sample and self._known_hashes.get(id, sample.hash) == sample.hash
 
     def add(self, samples: Iterable[Sample | ArrayLike]) -> list[str]:
-        """Take in samples or plain arrays, and return their ids."""
+        """Store samples or plain arrays, and return their ids."""
         ids = []
         for given in samples:
             sample = _as_sample(given, len(self.samples) + 1)
@@ -98,7 +104,7 @@ class InMemoryStore:
         return ids
 
     def add_known(self, samples: Iterable[Sample | ArrayLike], known: Sequence[SampleInfo]) -> list[str]:
-        """Like `add`, but a sample that holds the data of a `known` one gets that one's id and name."""
+        """Like `add`, but a sample that holds the same data as one in `known` gets the known sample's id and name."""
         given = [_as_sample(sample, number) for number, sample in enumerate(samples, 1)]
         ids, by_id = matching_ids(given, known, may_repeat=True), {info.id: info for info in known}
         self._known_hashes |= {info.id: info.hash for info in known}
@@ -108,7 +114,7 @@ class InMemoryStore:
         return [id or self.add([sample])[0] for id, sample in zip(ids, given, strict=True)]
 
     def run(self, spec: AnyJobSpec, kind: type[R], thread_count: int | None, progress: Progress | None) -> R:
-        """Run a job whose result is of the given kind."""
+        """Resolve a request, schedule its tasks, run them on threads, and return the result, whose class is `kind`."""
         if thread_count and thread_count < 0:
             raise InputError(f"threads must be at least 1, not {thread_count}.")
         job = pipeline.resolve(spec, self)

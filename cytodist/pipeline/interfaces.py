@@ -1,4 +1,7 @@
-"""What a job needs from the place where it runs. `in_memory` provides it for the library, and the store for workers."""
+"""What a job needs from the place where it runs.
+
+`InMemoryStore` implements both protocols for the library, and `cytodist_worker.store` implements them for the service.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +21,7 @@ T = TypeVar("T")
 
 
 class Catalog(Protocol):
-    """Looks up what a request names, while the request is resolved."""
+    """The look-up of the samples, gate files, references and jobs that a request names. Resolving a request uses it."""
 
     limits: Limits
 
@@ -34,10 +37,10 @@ class Catalog(Protocol):
         """Return the recipe of a distances job."""
 
     def sample_metadata(self, sample: str) -> Metadata:
-        """Return a sample's metadata as it is now, which is empty if the sample has been deleted."""
+        """Return a sample's current metadata, or an empty dictionary if the sample has been deleted."""
 
     def run_parser(self, call: Callable[[], T]) -> T:
-        """Run a call that parses a user's table or gate file. A service does that in another process."""
+        """Call a function that parses a user's table or gate file. The service calls it in another process."""
 
 
 class TaskInputs(Protocol):
@@ -62,7 +65,10 @@ class TaskInputs(Protocol):
         """Return the matrix of the distances job that the job names."""
 
     def member_metadata(self, member: SampleInfo) -> Metadata:
-        """Return the metadata of one of the reference's members, as it is now."""
+        """Return the current metadata of one of the reference's members."""
 
     def save_library(self, change: Callable[[Library | None], Library]) -> str:
-        """Create or change the job's reference while nothing else can, and return its id."""
+        """Create or change the job's reference, and return its id. No other job can change the reference meanwhile.
+
+        `change` gets the stored library, or None if there is none, and returns the library to store.
+        """

@@ -1,7 +1,7 @@
-"""Resolved jobs, and what they give when they end.
+"""Resolved jobs, and the output that a job gives when it ends.
 
-A resolved job is a request with all that its tasks need to know about its samples. It is stored as JSON, so later
-changes to the samples' records do not reach it.
+A resolved job is a request together with everything that its tasks need to know about its samples. It is stored as
+JSON, so later changes to the samples' records do not affect it.
 """
 
 from pathlib import Path
@@ -82,7 +82,7 @@ class EvaluationJob(_Job):
 
 
 class AnalysisJob(_Job):
-    """It reads a matrix and no events, so its samples may have been deleted."""
+    """A resolved analysis. It reads a matrix and no events, so it can run after its samples have been deleted."""
 
     kind: Literal["analysis"] = "analysis"
     spec: specs.AnalysisSpec
@@ -133,5 +133,7 @@ class FittedRecipe(NamedTuple):
 
 
 class JobOutput(NamedTuple):
+    """What a finished job gives: its result and, for a distances job, the fitted recipe."""
+
     result: AnyResult
     fitted: FittedRecipe | None = None

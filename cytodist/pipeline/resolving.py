@@ -1,4 +1,4 @@
-"""The checks that jobs on samples make before they are accepted."""
+"""The parts of resolving that several kinds of job share: fitting the preparation, and checking the request."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -25,6 +25,7 @@ from cytodist.transport.solve import check_size
 
 
 def describe(ids: Sequence[str], catalog: Catalog) -> list[DescribedSample]:
+    """Look up the samples' headers, and refuse a job that has too many samples."""
     catalog.limits.check("max_samples", len(ids), "The job has {} samples")
     return [catalog.describe(id) for id in ids]
 
@@ -61,12 +62,15 @@ def check_summary(summary: SummarySpec, cohort: ResolvedCohort) -> None:
 
 
 def has_known_event_counts(preparation: Preparation) -> bool:
-    """Tell whether the headers give the number of distinct events. A gate or Boolean values leave fewer."""
+    """Tell whether the headers give the number of distinct events that will be summarised.
+
+    They do not if there is a gate, which removes events, or if the values are Boolean, so that many events are equal.
+    """
     return preparation.spec.gate is None and preparation.spec.thresholds is None and not preparation.is_boolean
 
 
 def check_emd_size(summary: SummarySpec, metric: MetricSpec, cohort: ResolvedCohort, depth: Depth = None) -> None:
-    """Refuse a pure EMD that is too large, if that shows before any events are read."""
+    """Refuse an EMD on the events themselves if the headers already show that it would be too large."""
     compares_events = summary.form is Form.EVENTS and len(cohort.samples) > 1
     if compares_events and isinstance(metric, Emd) and has_known_event_counts(cohort.preparation):
         counts = [sample.events for sample in cohort.samples]
@@ -83,7 +87,7 @@ def check_pairwise(summary: SummarySpec, metric: MetricSpec | None, purpose: str
 
 
 def check_library_size(summary: SummarySpec, cohort: ResolvedCohort, members: int, catalog: Catalog) -> None:
-    """Refuse a library that would be past a limit, if it had that many members like the cohort's samples."""
+    """Refuse a reference that would exceed a limit with this many members. The cohort gives a member's size."""
     costs = SummaryCosts(summary, len(cohort.preparation.channels), max(sample.events for sample in cohort.samples))
     catalog.limits.check("max_samples", members, "The reference would have {} members")
     catalog.limits.check(
@@ -104,7 +108,10 @@ def _check_same_markers(frozen: FrozenRecipe, preparation: Preparation) -> None:
 
 
 def _check_same_scale(frozen: FrozenRecipe, samples: Sequence[DescribedSample]) -> None:
-    """If the reference expects linear values, refuse samples that are transformed or of another kind of instrument."""
+    """If the reference expects linear values, refuse samples that are already transformed.
+
+    Also refuse mass cytometry samples for a flow cytometry reference, and the other way round.
+    """
     if not frozen.is_linear:
         return
     transforms = map(frozen.prepare.transform_of, frozen.prepare.channels or [])
@@ -118,17 +125,18 @@ def _check_same_scale(frozen: FrozenRecipe, samples: Sequence[DescribedSample]) 
     if unsuited:
         raise PreparationError(
             f"The reference is for linear {'mass' if frozen.is_mass else 'flow'} cytometry values, which "
-            f"{quoted(unsuited)} do not hold. If its members are on the same scale as these, build it anew."
+            f"{quoted(unsuited)} do not hold. If the reference's members are on the same scale as these samples, "
+            "build it anew."
         )
 
 
 def frozen_cohort(frozen: FrozenRecipe, samples: Sequence[DescribedSample], catalog: Catalog) -> ResolvedCohort:
-    """Resolve samples by a recipe that is settled already."""
+    """Resolve samples with the frozen recipe of a reference or of an earlier job."""
     return resolve_cohort(frozen.prepare, samples, catalog).model_copy(update={"frozen": frozen})
 
 
 def reference_cohort(frozen: FrozenRecipe, ids: Sequence[str], catalog: Catalog) -> ResolvedCohort:
-    """Resolve new samples by a reference's recipe, and refuse those that it was not made for."""
+    """Resolve new samples with a reference's recipe, and refuse samples whose markers or scale do not suit it."""
     samples = describe(ids, catalog)
     cohort = frozen_cohort(frozen, samples, catalog)
     _check_same_markers(frozen, cohort.preparation)
@@ -137,7 +145,7 @@ def reference_cohort(frozen: FrozenRecipe, ids: Sequence[str], catalog: Catalog)
 
 
 def comparison_cohort(spec: Compared, ids: Sequence[str], catalog: Catalog) -> ResolvedCohort:
-    """Resolve the samples of a job that compares them, by its own recipe or by a reference's."""
+    """Resolve the samples of a job that compares them, with the request's own recipe or with a reference's."""
     if isinstance(spec, ComparedByAnyRecipe) and spec.reference:
         return reference_cohort(catalog.outline(spec.reference).frozen, ids, catalog)
     metric, joins_tubes = chosen_metric(spec.summary, spec.metric), joining_key(spec.summary) is not None
@@ -150,6 +158,6 @@ def comparison_cohort(spec: Compared, ids: Sequence[str], catalog: Catalog) -> R
 
 
 def summary_and_metric(spec: Compared, cohort: ResolvedCohort) -> tuple[SummarySpec, MetricSpec]:
-    """Return the summary and the metric of the frozen recipe, or else of the request."""
+    """Return the summary and the metric to use: the frozen recipe's if there is one, and otherwise the request's."""
     source = cohort.frozen or spec
     return source.summary, chosen_metric(source.summary, source.metric)

@@ -26,7 +26,7 @@ class Stage(Generic[T_co]):
     """Numbered tasks of one kind. They may run in any order, and more than once."""
 
     name: str
-    """Unique within the job. It labels the stage's stored outputs and log lines."""
+    """A name that is unique within the job. It labels the stage's stored outputs and log lines."""
     output_type: type[T_co]
     task_count: int
     run: Callable[[int], T_co]
@@ -36,6 +36,7 @@ class Stage(Generic[T_co]):
     """If true, a MeasureError or LimitError is stored as the task's output, and raised only when that is read."""
 
     def perform(self, task: int) -> T_co | Unsuited:
+        """Run one task, and return its output."""
         try:
             return self.run(task)
         except (MeasureError, LimitError) as error:
@@ -45,7 +46,7 @@ class Stage(Generic[T_co]):
 
 
 Phases = list[list[Stage[object]]]
-"""A phase is stages that can run at the same time. It starts when every task of the phase before has ended."""
+"""Phases in order. A phase is a list of stages that can run at the same time, once the previous phase has ended."""
 
 
 class TaskOutputs:
@@ -61,7 +62,7 @@ class TaskOutputs:
         return cast(T | Unsuited, self._outputs[stage.name, task])
 
     def get(self, stage: Stage[T], task: int = 0) -> T:
-        """Return the output of one task. Raises MeasureError if the task found its measure unsuited."""
+        """Return the output of one task. Raises MeasureError if that output is `Unsuited`."""
         output = self._load(stage, task)
         if isinstance(output, Unsuited):
             raise MeasureError(output.message)
@@ -72,7 +73,7 @@ class TaskOutputs:
 
 
 class Schedule:
-    """All of a job's tasks, numbered in the order of its phases. The last one, `assemble`, gives the result."""
+    """All of a job's tasks, numbered in the order of its phases. The last task, `assemble`, builds the result."""
 
     def __init__(self, phases: Phases, assemble: Callable[[], JobOutput], assemble_seconds: float = 0) -> None:
         with_tasks = ([stage for stage in phase if stage.task_count] for phase in phases)
@@ -86,7 +87,7 @@ class Schedule:
         self.seconds = sum(stage.seconds for stage in self._stages) + assemble_seconds
 
     def task(self, number: int) -> tuple[Stage[object], int]:
-        """Return the stage of any task but the last, and the task's number within that stage."""
+        """Return the stage that a task belongs to, and the task's number within it. `assemble` belongs to no stage."""
         index = bisect_right(self._starts, number) - 1
         return self._stages[index], number - self._starts[index]
 
@@ -97,12 +98,15 @@ def side_by_side(parts: Iterable[Phases]) -> Phases:
 
 
 def task_seconds(total_seconds: float) -> float:
-    """Return how long one task of a stage should take: short enough to share the work, and to let other jobs in."""
+    """Return how long one task should take, in a stage that takes `total_seconds`.
+
+    Tasks are kept short, so that several cores can share a stage and other jobs soon get a turn.
+    """
     return min(max(total_seconds / 48, 0.01), 0.3)
 
 
 def batches(seconds: Sequence[float], max_items: int = 256) -> list[range]:
-    """Cut a list of items, given the time of each, into runs that take about one task."""
+    """Split items into consecutive batches, one for each task, given the estimated time of each item."""
     target, runs, start, spent = task_seconds(sum(seconds)), [], 0, 0.0
     for stop, cost in enumerate(seconds, 1):
         spent += cost

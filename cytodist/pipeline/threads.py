@@ -1,4 +1,4 @@
-"""Run a job's tasks in this process: on the calling thread, or on every core."""
+"""Run a job's tasks in this process, either on the calling thread or on a pool of threads."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -21,13 +21,16 @@ def cores() -> int:
 
 @cache
 def _native_threads() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  The kernels call its BLAS, whose threads can only be limited once it is loaded.
+    import scipy.linalg  # noqa: F401  Kernels call SciPy's BLAS, which must be loaded before it can be limited.
 
     return ThreadpoolController()
 
 
 def run(schedule: Schedule, outputs: TaskOutputs, threads: int = 1, progress: Progress | None = None) -> JobOutput:
-    """Run every task, and return the job's output. `outputs` must be the one that the tasks read."""
+    """Run every task, and return the job's output.
+
+    Each task's output is saved in `outputs`, which must be the same object that the job's later tasks read from.
+    """
 
     def perform(number: int) -> None:
         stage, task = schedule.task(number)

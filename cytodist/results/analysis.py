@@ -32,26 +32,29 @@ class Dendrogram(TypedDict):
 
 
 class Spread(TypedDict):
+    """The test of whether the groups differ in spread."""
+
     by_group: dict[str, Number]
     """Each group's root mean square distance from its centre."""
     p_value: Number
 
 
 class PermanovaTest(TypedDict):
-    """The test of one metadata key. Results of 0.1 have only the required fields."""
+    """The PERMANOVA test of one metadata key. Results from release 0.1 have only the required fields."""
 
     key: str
     f: Number
     r_squared: Number
-    """The share of all variation that the key explains. What both keys could explain goes to the batch."""
+    """The share of all variation that the key explains. What both group and batch could explain goes to the batch."""
     p_value: Number
     r_squared_alone: NotRequired[Number]
+    """The share of all variation that the key explains when the other key is ignored."""
     least_p_value: NotRequired[Number]
     """The smallest p-value that the design allows."""
     reason: NotRequired[str | None]
     """Why there is no p-value."""
     unit: NotRequired[Unit]
-    """What was averaged into one observation."""
+    """What counts as one observation. Several samples of one unit are averaged."""
     spread: NotRequired[Spread]
 
 
@@ -61,8 +64,10 @@ class PermanovaTests(TypedDict, total=False):
 
 
 class AssayVariation(TypedDict):
+    """How strongly the samples cluster by batch."""
+
     score: Number
-    """0 if batches do not matter. It falls as samples lie nearer to their own batch."""
+    """The score is 0 if batches do not matter, and falls as samples lie nearer to others of their own batch."""
     p_value: Number
 
 
@@ -88,7 +93,7 @@ class AnalysisResult(Result):
 
     @property
     def group_allows_for_batch(self) -> bool:
-        """Whether both keys were tested, each allowing for the other. Release 0.1 tested each alone."""
+        """Whether both keys were tested, each allowing for the other. Release 0.1 tested each key alone."""
         return "group" in self.permanova and "batch" in self.permanova and "unit" in self.permanova["group"]
 
     def table(self, part: str | None = None) -> LabelledTable:

@@ -22,18 +22,18 @@ if TYPE_CHECKING:
 
 
 def described_as(model: object) -> GetPydanticSchema:
-    """Mark a field whose JSON has the shape of another type than its value in Python."""
+    """Annotate a field so that its JSON schema is that of `model`, and not that of the field's Python type."""
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(model))
 
 
 Number = float | None
-"""None stands for a value that is infinite or undefined."""
+"""A number in a result. None stands for a value that is infinite or undefined."""
 Rows = Annotated[list[list[Number]] | Floats, described_as(list[list[Number]])]
 """A table of numbers that can be very large. It is an array only inside a job, and users get lists."""
 
 
 class _Fields(dict[str, Any]):
-    """A dictionary whose items are also attributes. An optional field that is None has no item."""
+    """A dictionary whose items are also attributes. Setting an optional field to None removes its item."""
 
     job: str
     """The job's id. Only a result that came through the client has it."""
@@ -65,9 +65,9 @@ class Result(_Fields):
     __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
 
     kind: str
-    """The kind of job, which tells the result's other fields."""
+    """The kind of job, which decides what other fields the result has."""
     samples: list[str]
-    """The samples' ids, in the order of every list that has an item for each sample."""
+    """The samples' ids. Every list that has an item for each sample is in this order."""
     names: list[str]
     channels: list[str]
     """The channels that were used."""
@@ -127,7 +127,7 @@ class Result(_Fields):
         return pandas.DataFrame(table.values, index=table.row_names, columns=table.column_names)
 
     def to_text(self, delimiter: str = ",", part: str | None = None) -> Iterator[bytes]:
-        """Return the lines of `table` as CSV or TSV."""
+        """Return the lines of `table(part)` as CSV or TSV."""
         return self.table(part).lines(delimiter)
 
 
@@ -141,12 +141,12 @@ class EventsResult(Result):
     """The result of a job that read the samples' events."""
 
     events: list[int]
-    """Each sample's number of events after gating, and before any common depth."""
+    """Each sample's number of events after gating, and before any draw of `depth` events."""
     channels_left_out: list[ChannelLeftOut]
     frozen: Annotated[JsonObject, described_as(Recipe)] | None = None
-    """The recipe, where it came from a reference or from another job."""
+    """The recipe that was used, if it came from a reference or from another job."""
     uncut_channels: list[str] | None = None
-    """The channels in which these bins cannot show a change."""
+    """The channels that the bins never cut, and in which this result therefore cannot show a change."""
 
     @property
     def frozen_recipe(self) -> Recipe | None:

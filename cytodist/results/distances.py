@@ -21,20 +21,20 @@ from cytodist.text.names import distinct_names
 
 class SampleStats(TypedDict):
     summaries_cached: int
-    """The samples that did not have to be summarised again."""
+    """The number of samples that did not have to be summarised again."""
 
 
 class PairStats(SampleStats):
     pairs_solved: int
     pairs_cached: int
     pairs_reused: NotRequired[int]
-    """The pairs that came with the whole result of an equal earlier job. Results of 0.1 lack this."""
+    """The number of pairs that came from reusing an equal earlier job's result. Results from release 0.1 lack this."""
 
 
 class Diversity(TypedDict):
     measure: Annotated[JsonObject, described_as(MeasureSpec)]
     values: list[Number]
-    """One for each sample."""
+    """The measure's value for each sample."""
 
 
 @cache
@@ -54,7 +54,10 @@ class RobustParts(TypedDict):
     sparse: Rows
     sparse_share: list[Number]
     unique_share: NotRequired[list[Number]]
-    """The share of each sample that was set aside, in entries that the others lack. Results of 0.1 lack this."""
+    """The share of each sample that was set aside as sparse, counting only the entries that other samples lack.
+
+    Results from release 0.1 lack this.
+    """
 
 
 def _diversity_table(names: list[str], diversity: list[Diversity]) -> LabelledTable:
@@ -71,20 +74,20 @@ class DistancesResult(EventsResult):
     """The request, with every default filled in."""
     markers: list[str | None]
     matrix: Annotated[Floats, described_as(list[list[Number]])]
-    """A row for each sample, and a column for each sample or for each of `against`. In Python, null is NaN."""
+    """A row for each of `samples`, and a column for each of `against`, or else of `samples`. In Python, null is NaN."""
     stats: PairStats
     noise_floor: list[Number] | None = None
-    """Each sample's distance between two random halves of its events."""
+    """For each sample, the distance between two random halves of its events."""
     diversity: list[Diversity] | None = None
     against: list[str] | None = None
     against_names: list[str] | None = None
     against_noise_floor: list[Number] | None = None
     tubes: list[list[str]] | None = None
-    """With `summary.join`, the samples that make up each row."""
+    """With `summary.join`, the ids of the samples that were joined into each row."""
     by_channel: dict[str, Rows] | None = None
-    """With marginals, a matrix for each channel."""
+    """With the summary `marginals`, a matrix of distances for each channel."""
     standard_error: Rows | None = None
-    """The standard error of each distance between densities that was estimated by sampling."""
+    """The standard error of each distance, if the distances are between densities and were estimated by sampling."""
     robust: RobustParts | None = None
 
     @classmethod

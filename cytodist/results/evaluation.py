@@ -19,7 +19,11 @@ ScoreName = Literal[
 
 
 class Scores(TypedDict, total=False):
-    """The first three are for similarity measures, and `outcome_correlation` is for diversity measures."""
+    """A candidate's scores.
+
+    A similarity measure has `neighbor_correlation`, `neighbor_accuracy` and `assay_variation_score`. A diversity
+    measure has `outcome_correlation`. Both have `mean_correlation`.
+    """
 
     neighbor_correlation: Number
     neighbor_accuracy: Number
@@ -37,7 +41,7 @@ class RankedCandidate(Scores):
     measure: Annotated[JsonObject, described_as(MeasureSpec)] | None
     data: Literal["prepared", "raw"]
     error: str | None
-    """Why its scores are null."""
+    """Why the candidate's scores are null, if it failed."""
     assay_variation: NotRequired[AssayVariation]
     values: NotRequired[list[Number]]
     """For a diversity measure, each sample's value."""
@@ -50,15 +54,18 @@ class Family(Scores):
     family: str
     candidates: int
     within_correlation: Number
+    """The mean correlation between the values of the family's candidates."""
     within_without_correlation: Number
+    """Like `within_correlation`, without the candidates whose metric is `correlation`."""
     within_without_trees: Number
+    """Like `within_correlation`, without the candidates whose summary is `tree`."""
 
 
 class Ranking(TypedDict):
     candidates: list[RankedCandidate]
     families: list[Family]
     consistency: list[list[Number]]
-    """The correlation between each two candidates' values, in the order of their ranks."""
+    """The correlation between the values of every pair of candidates. Rows and columns are in order of rank."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

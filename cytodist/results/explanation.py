@@ -22,7 +22,8 @@ class MarkerShare(TypedDict):
     direction: Direction
 
 
-# `from` is a keyword, so this one cannot be written as a class. `from` and `to` are the moved cells' mean positions.
+# `from` is a Python keyword, so this TypedDict cannot be written as a class.
+# `from` and `to` are the mean positions of the moved cells before and after the move.
 Move = TypedDict(
     "Move", {"description": str, "mass": float, "share": float, "from": dict[str, float], "to": dict[str, float]}
 )
@@ -40,8 +41,9 @@ class ExplanationResult(EventsResult):
     """The mean of the two samples' noise floors."""
     p_value: Number
     p_value_means: str
+    """A note for the reader on what the p-value does and does not test."""
     markers: list[MarkerShare]
-    """The largest share first."""
+    """Each marker's share of the distance, largest first."""
     moves: list[Move]
     distance_over_noise: Number = None
     noise_floors: list[Number] | None = None

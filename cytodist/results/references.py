@@ -22,7 +22,7 @@ class ReferenceResult(EventsResult):
     reference: str
     """The new reference's id."""
     nearest: list[Number]
-    """Each member's distance to the nearest other member, of another subject."""
+    """Each member's distance to the nearest member of another subject."""
     noise_floor: list[Number] | None = None
 
     @property
@@ -59,25 +59,28 @@ class ChannelDrift(TypedDict):
     change: float
     """How far the channel's level is from the members' mean, in transformed units."""
     z: float
+    """The change, divided by the members' spread."""
 
 
 class Verdict(TypedDict):
+    """Whether a sample is like a reference's members."""
+
     unlike_any: bool
     reasons: list[str]
     """Why the sample is unlike any member, if it is."""
     distance_limit: NotRequired[Number]
-    """The reference's limit, widened if the sample has few events. Results of 0.1 lack this."""
+    """The reference's `distance_limit`, widened if the sample has few events. Results from release 0.1 lack this."""
     percentile: Number
-    """Where the nearest distance lies among the members' own nearest distances."""
+    """The percentile of the distance to the nearest member, among the members' own nearest distances."""
     outside_share: Number
     """The share of events that lie far outside the reference's bins."""
     drift: NotRequired[list[ChannelDrift] | None]
-    """Every channel, with the z that is furthest from 0 first. Results of 0.1 lack this."""
+    """Each channel's drift, sorted so that the z furthest from 0 comes first. Results from release 0.1 lack this."""
 
 
 class Prediction(TypedDict):
     prediction: object
-    """The neighbours' mean or commonest value of the key `predict`."""
+    """The mean or the commonest of the neighbours' values for the metadata key that `predict` names."""
     votes: NotRequired[dict[str, int]]
 
 
@@ -98,10 +101,10 @@ class NeighborsResult(EventsResult):
     markers: list[str | None]
     queries: list[Query]
     distance_limit: Number
-    """A sample whose nearest member is further away than this is unlike any."""
+    """A sample is flagged as `unlike_any` if its nearest member is further away than this."""
     stats: PairStats
     drift_limit: Number = None
-    """A sample is also unlike any if some channel's z is further from 0 than this."""
+    """A sample is also flagged as `unlike_any` if some channel's z is further from 0 than this."""
     noise_floor: list[Number] | None = None
 
     @property

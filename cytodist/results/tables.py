@@ -13,7 +13,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def as_cell(text: str) -> str:
-    """Keep a spreadsheet from running text as a formula."""
+    """Return text for a CSV cell, with a leading apostrophe if a spreadsheet would otherwise run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 

@@ -1,4 +1,4 @@
-"""The types in which Python programs give the parts of a request: as a dictionary like the JSON, or as a model."""
+"""Argument types for the library and the client. A part of a request is a model, or a dictionary like its JSON."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
@@ -16,4 +16,4 @@ MeasuresLike = Sequence[BaseMeasure | Mapping[str, object]]
 CandidatesLike = Sequence[Candidate | Mapping[str, object]]
 DepthLike = int | Literal["smallest"]
 Progress = Callable[[int, int], object]
-"""Called with the number of tasks that are done, and the number in all."""
+"""A callback that gets the number of finished tasks and the total number of tasks."""

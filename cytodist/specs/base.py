@@ -25,7 +25,7 @@ class Form(Enum):
     SHARED_BINS = auto()
     """Shares of events in bins that all samples have in common."""
     OWN_BINS = auto()
-    """Shares of events in bins that were fitted on the one sample."""
+    """Shares of events in bins that were fitted on that sample alone."""
     EVENTS = auto()
     DENSITY = auto()
     CDF = auto()
@@ -50,7 +50,7 @@ class Method(Spec):
         def type(self) -> str: ...
 
     def main_settings(self) -> list[str]:
-        """Return the settings that tell this method from others of its type, each as `name=value`."""
+        """Return the settings that distinguish this method from others of its type, each as `name=value`."""
         return []
 
     @property
@@ -61,13 +61,16 @@ class Method(Spec):
 
 
 class DescribedMethod(Method):
+    """A summary or a metric that a report can describe in words."""
+
     @property
     @abstractmethod
     def phrase(self) -> str:
-        """What a report's paragraph of methods calls it."""
+        """The words for this method in a report's Methods paragraph."""
 
 
 def setting(name: str, value: float | str) -> str:
+    """Write one setting of a label, such as `p=2`."""
     return f"{name}={str(value).removesuffix('.0')}"
 
 
@@ -84,7 +87,10 @@ _PLAINER_MESSAGES = {
 
 
 def _names_field(part: int | str) -> bool:
-    """An error's path also holds "body" and the names of a field's possible types, which mean nothing to a user."""
+    """Tell whether a part of a validation error's path names a field.
+
+    The path also holds "body" and the names of a field's possible types, which mean nothing to a user.
+    """
     return part != "body" and "[" not in str(part) and not str(part).startswith("constrained-")
 
 

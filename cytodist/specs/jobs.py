@@ -21,6 +21,8 @@ Depth = Annotated[int, Field(ge=1, le=10**8)] | Literal["smallest"] | None
 
 
 class JobSpec(Spec):
+    """The base class of every request that starts a job."""
+
     KIND: ClassVar[JobKind]
     callback_url: str | None = Field(
         None, max_length=2048, description="Where to send a signed webhook when the job ends"
@@ -38,15 +40,21 @@ class JobSpec(Spec):
 
 
 class OnSamples(JobSpec):
+    """A request that names samples."""
+
     samples: Ids
 
 
 class Summarised(OnSamples):
+    """A request whose samples are prepared and summarised."""
+
     prepare: Prepare = Prepare()
     summary: SummarySpec = SumOfSquares()
 
 
 class Compared(Summarised):
+    """A request whose samples are prepared, summarised and compared by a metric."""
+
     metric: MetricSpec | None = Field(None, description="By default EMD, or L2 where EMD does not apply")
 
 
@@ -57,7 +65,7 @@ class ComparedByAnyRecipe(Compared):
     depth: Depth = Field(
         None, description="Draw this many events from each sample first, so that all are equally noisy"
     )
-    seed: Seed = Field(0, description="For the depth, the split halves and the permutations")
+    seed: Seed = Field(0, description="The random seed for the depth, the noise floor and the permutations")
 
     @property
     def uses_frozen_recipe(self) -> bool:
@@ -65,23 +73,25 @@ class ComparedByAnyRecipe(Compared):
 
     @property
     def has_own_recipe(self) -> bool:
-        """Whether the request gives any of prepare, summary and metric, even at its default."""
+        """Whether the request gives prepare, summary or metric, even if only with the default value."""
         return bool(self.model_fields_set & {"prepare", "summary"} or self.metric)
 
     @model_validator(mode="after")
     def _one_recipe(self) -> Self:
         if self.reference and self.has_own_recipe:
-            raise ValueError("A reference fixes prepare, summary and metric: send either it or them")
+            raise ValueError("A reference fixes prepare, summary and metric: send either the reference or those fields")
         return self
 
 
 class DistancesSpec(ComparedByAnyRecipe):
-    """The distance between each two samples, or from each of `samples` to each of `against`."""
+    """The distance between every pair of samples, or from each of `samples` to each of `against`."""
 
     KIND = "distances"
     against: Ids | None = None
     noise_floor: bool | None = Field(
-        None, description="Compare two random halves of each sample. By default that is done for binned summaries."
+        None,
+        description="Measure the distance between two random halves of each sample. By default that is done for "
+        "binned summaries.",
     )
 
 
@@ -108,8 +118,10 @@ class Rebuild(JobSpec):
     """What to change in a reference that is built again."""
 
     KIND = "reference"
-    name: Name | None = Field(None, description="By default the old one's")
-    subject: Name | None = Field(None, description="The metadata key of the donor. By default the old one's.")
+    name: Name | None = Field(None, description="The new reference's name. By default it keeps the old name.")
+    subject: Name | None = Field(
+        None, description="The metadata key of the donor. By default the old reference's key is kept."
+    )
 
 
 class RebuildSpec(Rebuild):
@@ -132,7 +144,9 @@ class NeighborsSpec(OnSamples):
     KIND = "neighbors"
     reference: Name
     k: int = Field(5, ge=1, le=10_000)
-    predict: Name | None = Field(None, description="A metadata key of the members")
+    predict: Name | None = Field(
+        None, description="A metadata key of the members, whose value is predicted for each sample"
+    )
 
 
 class ExplanationSpec(ComparedByAnyRecipe):
@@ -140,7 +154,7 @@ class ExplanationSpec(ComparedByAnyRecipe):
 
     KIND = "explanation"
     samples: list[Name] = Field(min_length=2, max_length=2)
-    job: Name | None = Field(None, description="Explain this pair of a distances job, with that job's recipe and bins")
+    job: Name | None = Field(None, description="A distances job that holds both samples. Its recipe and bins are used.")
     moves: int = Field(10, ge=0, le=1000)
     permutations: Permutations = 99
 
@@ -151,7 +165,7 @@ class ExplanationSpec(ComparedByAnyRecipe):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.job and (self.reference or self.has_own_recipe):
-            raise ValueError("A job fixes prepare, summary, metric and reference: send either it or them")
+            raise ValueError("A job fixes prepare, summary, metric and reference: send either the job or those fields")
         return self
 
 
@@ -162,10 +176,10 @@ class Candidate(Spec):
     summary: SummarySpec = SumOfSquares()
     metric: MetricSpec | None = None
     measure: MeasureSpec | None = None
-    data: Literal["prepared", "raw"] = Field("prepared", description="With raw, prepare.thresholds is not applied")
+    data: Literal["prepared", "raw"] = Field("prepared", description="A raw candidate ignores prepare.thresholds")
 
     @model_validator(mode="after")
-    def _one_question(self) -> Self:
+    def _metric_or_measure(self) -> Self:
         if self.metric and self.measure:
             raise ValueError("A candidate has a metric or a measure, not both")
         return self
@@ -179,7 +193,9 @@ class EvaluationSpec(OnSamples):
     candidates: list[Candidate] | None = Field(None, min_length=1, max_length=256)
     outcome: Name | None = None
     batch: Name | None = None
-    holdout: bool = Field(True, description="Refit a tree without the sample whose neighbour is sought")
+    holdout: bool = Field(
+        True, description="Refit a tree without each sample before finding that sample's nearest neighbour"
+    )
     permutations: Permutations = 999
     seed: Seed = 0
 
@@ -189,10 +205,12 @@ class AnalysisSpec(JobSpec):
 
     KIND = "analysis"
     job: Name
-    group: Name | None = Field(None, description="The metadata key to test, after the batch")
+    group: Name | None = Field(None, description="The metadata key to test, after allowing for the batch")
     batch: Name | None = None
     subject: Name | None = Field(None, description="The metadata key of the donor, if donors have several samples")
-    strata: Name | None = Field(None, description="Swap labels only among samples that agree in this metadata key")
+    strata: Name | None = Field(
+        None, description="Permute labels only among samples that have the same value for this metadata key"
+    )
     outcome: Name | None = None
     linkage: Linkage = "average"
     axes: int = Field(3, ge=1, le=50)

@@ -9,11 +9,11 @@ from cytodist.specs.base import Form, Method, Order, setting
 
 class BaseMeasure(Method):
     FORMS: ClassVar[tuple[Form, ...]]
-    """The summaries that the measure applies to."""
+    """The forms of summary that the measure applies to."""
 
 
 class Nominal(BaseMeasure):
-    """A measure that counts kinds of cell, however alike or different they are."""
+    """A measure that counts kinds of cell, and ignores how alike or different the kinds are."""
 
     FORMS = (Form.SHARED_BINS, Form.OWN_BINS, Form.DENSITY)
 
@@ -31,7 +31,7 @@ class Simpson(Nominal):
 
 
 class Hill(Nominal):
-    """The effective number of kinds, of order `q`."""
+    """The Hill number of order `q`, which is the effective number of kinds of cell."""
 
     type: Literal["hill"] = "hill"
     q: float = Field(1, ge=0, le=1000)
@@ -47,6 +47,8 @@ class Interval(BaseMeasure):
 
 
 class MeanDistance(Interval):
+    """The mean Minkowski distance of order `p` between two of a sample's events."""
+
     type: Literal["mean_distance"] = "mean_distance"
     p: Order = 2
 
@@ -55,6 +57,8 @@ class MeanDistance(Interval):
 
 
 class MedianDistance(Interval):
+    """The median Minkowski distance of order `p` between two of a sample's events."""
+
     type: Literal["median_distance"] = "median_distance"
     p: Order = 2
 
@@ -63,7 +67,7 @@ class MedianDistance(Interval):
 
 
 class MeanSquaredDistance(Interval):
-    """Twice the trace of the covariance."""
+    """The mean squared distance between two of a sample's events, which is twice the trace of the covariance."""
 
     type: Literal["mean_squared_distance"] = "mean_squared_distance"
 

@@ -9,11 +9,11 @@ from cytodist.specs.base import DescribedMethod, Form, Order, setting, short_num
 
 class BaseMetric(DescribedMethod):
     FORMS: ClassVar[tuple[Form, ...]]
-    """The summaries that the metric can compare."""
+    """The forms of summary that the metric can compare."""
     NEEDS_COHORT: ClassVar[bool] = False
     """Whether one distance depends on the other samples in the job."""
     WHY_UNDEFINED: ClassVar[str] = "the value is outside the range of float64"
-    """Why a value can be null."""
+    """The reason that a warning gives when a distance is null."""
 
 
 class Emd(BaseMetric):
@@ -60,7 +60,11 @@ class Correlation(BaseMetric):
 
 
 class RobustCorrelation(BaseMetric):
-    """One minus the correlation of the low-rank part joined to `gamma` times the sparse part."""
+    """One minus a correlation that gives less weight to a sample's aberrant values.
+
+    The cohort's summaries are split into a low-rank part and a sparse part. Each sample's low-rank part is concatenated
+    with `gamma` times its sparse part, and those vectors are correlated.
+    """
 
     FORMS = Correlation.FORMS
     NEEDS_COHORT = True

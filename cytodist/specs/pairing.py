@@ -12,7 +12,11 @@ MetricOrMeasure = type[BaseMetric] | type[BaseMeasure]
 
 
 def _is_constant(summary: SummarySpec, measure: MetricOrMeasure) -> bool:
-    """A sample's own probability bins all hold the same share, so counting over them says nothing."""
+    """Tell whether the measure would say nothing about a sample.
+
+    Probability bins that are fitted on one sample all hold the same share of it, so a measure that reads only the
+    shares is constant.
+    """
     return isinstance(summary, ProbabilityBins) and summary.scope == "per_sample" and issubclass(measure, Nominal)
 
 
@@ -24,10 +28,10 @@ def check_pairing(summary: SummarySpec, chosen: MetricSpec | MeasureSpec) -> Non
     """Refuse a metric or measure that does not apply to the summary, and list those that do."""
     if not _applies(summary, type(chosen)):
         what, union = ("metric", MetricSpec) if isinstance(chosen, BaseMetric) else ("diversity measure", MeasureSpec)
-        fitting = [model().type for model in get_args(get_args(union)[0]) if _applies(summary, model)]
+        suitable = [model().type for model in get_args(get_args(union)[0]) if _applies(summary, model)]
         scope = " with scope per_sample" if summary.form is Form.OWN_BINS else ""
-        why = " Those bins hold equal shares, so its value is constant." if _is_constant(summary, type(chosen)) else ""
-        others = f"Those that do: {', '.join(fitting)}." if fitting else "None does: use a binning, or events."
+        why = " Such bins hold equal shares, so the value is constant." if _is_constant(summary, type(chosen)) else ""
+        others = f"Those that do: {', '.join(suitable)}." if suitable else "None does: use a binning, or events."
         raise MeasureError(
             f"The {what} {chosen.type} does not go with the summary {summary.type}{scope}.{why} {others}"
         )
@@ -43,7 +47,7 @@ def chosen_metric(summary: SummarySpec, metric: MetricSpec | None) -> MetricSpec
 
 
 def default_measures(summary: SummarySpec) -> list[MeasureSpec]:
-    """Return those of mean distance, Shannon and Simpson that apply to the summary."""
+    """Return the default diversity measures (mean distance, Shannon and Simpson) that apply to the summary."""
     return [measure for measure in (MeanDistance(), Shannon(), Simpson()) if _applies(summary, type(measure))]
 
 
@@ -61,5 +65,5 @@ def is_pairwise(summary: SummarySpec, metric: MetricSpec | None) -> bool:
 
 
 def joining_key(summary: SummarySpec) -> str | None:
-    """Return the metadata key by which tubes are joined into specimens, if they are."""
+    """Return the metadata key by which tubes are joined into specimens, or None if they are not joined."""
     return summary.join if isinstance(summary, FirstMoment) else None

@@ -86,7 +86,7 @@ class PanelTable(Spec):
 
 
 class Range(Spec):
-    """min <= value < max, in the file's units after compensation."""
+    """Events with min <= value < max in one channel. The bounds are in the file's units after compensation."""
 
     type: Literal["range"] = "range"
     channel: Name
@@ -95,7 +95,10 @@ class Range(Spec):
 
 
 class Polygon(Spec):
-    """Vertices are in the file's units after compensation. Edges are straight on the scale of `transform`."""
+    """Events inside a polygon in two channels.
+
+    The vertices are in the file's units after compensation. The edges are straight on the scale of `transform`.
+    """
 
     type: Literal["polygon"] = "polygon"
     channels: tuple[Name, Name]
@@ -112,7 +115,10 @@ class Label(Spec):
 
 
 class Population(Spec):
-    """A population of a Gating-ML file or FlowJo workspace: a stored file's id, or a path in the library."""
+    """Events in a population of a Gating-ML file or FlowJo workspace.
+
+    On a server, `file` is the id of an uploaded gate file. In the Python library it is a path.
+    """
 
     type: Literal["population"] = "population"
     file: Name
@@ -125,7 +131,7 @@ class Population(Spec):
 
 
 class Combination(Spec):
-    """Events in all of the gates, or in any."""
+    """Events that are in all of the gates ("and"), or in any of them ("or")."""
 
     type: Literal["and", "or"]
     gates: list["Gate"] = Field(min_length=1, max_length=256)
@@ -151,7 +157,7 @@ def _depth(gate: Gate | None) -> int:
 
 
 def simple_gates(gate: Gate | None) -> Iterator[Range | Polygon | Label | Population]:
-    """Yield the parts of a gate that are not themselves made of others."""
+    """Yield the gates inside a gate that do not combine or negate other gates."""
     if isinstance(gate, Range | Polygon | Label | Population):
         yield gate
     for part in _parts(gate):
@@ -159,7 +165,11 @@ def simple_gates(gate: Gate | None) -> Iterator[Range | Polygon | Label | Popula
 
 
 class GroupedThresholds(Spec):
-    """Thresholds that differ by sample (`by` is "sample"; keys are ids or names) or by a metadata key."""
+    """Thresholds that differ between samples.
+
+    If `by` is "sample", the keys of `values` are the samples' ids or names. Otherwise `by` is a metadata key, and the
+    keys of `values` are its values.
+    """
 
     by: Name
     values: dict[str, Levels] = {}
@@ -177,19 +187,23 @@ class Valley(Spec):
     depth: float = Field(description="How far the density falls from the smaller peak, as a share of the events")
     is_alone: bool = Field(description="Whether the channel has no other valley in this sample")
     splits_negatives: bool = Field(
-        description="Whether it lies among the events around zero, which a transform can pull into two peaks"
+        description="Whether the valley lies among the events around zero, which a transform can pull into two peaks"
     )
 
 
 class Standardizing(Spec):
-    """What is taken off each transformed channel, and what it is then divided by."""
+    """The mean that is subtracted from each transformed channel, and the spread that it is then divided by."""
 
     mean: dict[Name, Value]
     spread: dict[Name, Positive]
 
 
 class Prepare(Spec):
-    """In order: drop impossible events, compensate, gate, and then either threshold, or transform and standardise."""
+    """How events are prepared.
+
+    The steps run in this order: drop impossible events, compensate, gate, and then either apply thresholds, or
+    transform and standardise.
+    """
 
     channels: list[Name] | None = Field(
         None, min_length=1, max_length=1024, description="Names or markers, in which * stands for any text"
@@ -204,7 +218,7 @@ class Prepare(Spec):
     compensation: Literal["auto", "none", "file"] | Matrix | MatrixTable = "auto"
     check_compensation: bool = Field(
         True,
-        description="Whether a matrix is skipped where the events lack its spill, and so are compensated already",
+        description="Whether to skip the matrix for a sample that shows no spillover, and so is compensated already",
         exclude_if=lambda checks: checks,
     )
     gate: Gate | None = None
@@ -223,7 +237,7 @@ class Prepare(Spec):
         return {gate.file for gate in simple_gates(self.gate) if isinstance(gate, Population)}
 
     def transform_of(self, channel: str) -> Transform:
-        """Return the transform of one of `channels`, in a spec that has been resolved."""
+        """Return the transform of one of `channels`. The spec must be resolved, so that no transform is "auto"."""
         transform = self.transform[channel] if isinstance(self.transform, dict) else self.transform
         assert transform != "auto"
         return transform

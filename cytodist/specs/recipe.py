@@ -1,4 +1,4 @@
-"""Recipes. A recipe is all that is done to samples to get their distances."""
+"""Recipes. A recipe is the preparation, the summary and the metric that turn samples into distances."""
 
 from pydantic import Field
 
@@ -17,7 +17,7 @@ class Recipe(Spec):
 
 
 class FrozenRecipe(Recipe):
-    """A recipe with nothing left to choose, and the kind of samples that it was made for."""
+    """A recipe with every automatic choice filled in, and a description of the samples that it was made for."""
 
     channels: list[str]
     markers: list[str | None]

@@ -30,7 +30,7 @@ class BaseSummary(DescribedMethod):
 
     @property
     def has_own_centres(self) -> bool:
-        """Whether the bins are shared, but each sample's mass sits at its own centres in them."""
+        """Whether the bins are shared, but each sample has its own centre in each bin."""
         return False
 
     def size(self, events: int, channels: int) -> int:
@@ -39,7 +39,7 @@ class BaseSummary(DescribedMethod):
 
 
 class FirstMoment(BaseSummary):
-    """Each channel's mean. `join` names a metadata key whose equal values mark tubes of one specimen."""
+    """Each channel's mean. `join` is a metadata key: tubes with the same value for it are joined into one specimen."""
 
     FORM = Form.VECTOR
     type: Literal["first_moment"] = "first_moment"
@@ -54,7 +54,7 @@ class FirstMoment(BaseSummary):
 
 
 class SecondMoment(BaseSummary):
-    """The mean of x x', as a whole matrix."""
+    """The matrix of second moments, which holds the mean product of every pair of channels."""
 
     FORM = Form.VECTOR
     type: Literal["second_moment"] = "second_moment"
@@ -124,6 +124,8 @@ class EqualBins(Binning):
 
 
 class CountedBins(Binning):
+    """A binning whose number of bins is given in the request."""
+
     bins: Bins = 256
 
     def size(self, events: int, channels: int) -> int:
@@ -134,7 +136,7 @@ class CountedBins(Binning):
 
 
 class SumOfSquares(CountedBins):
-    """Split the bin and channel with the largest sum of squares at its mean, again and again."""
+    """Bins made by repeatedly splitting the bin and channel with the largest sum of squares at its mean."""
 
     type: Literal["sum_of_squares"] = "sum_of_squares"
 
@@ -144,7 +146,7 @@ class SumOfSquares(CountedBins):
 
 
 class ProbabilityBins(CountedBins):
-    """Split every bin at the median of its channel of largest variance, level by level."""
+    """Bins made level by level. Every bin is split at the median of the channel in which it varies most."""
 
     type: Literal["probability_bins"] = "probability_bins"
 
@@ -154,7 +156,7 @@ class ProbabilityBins(CountedBins):
 
 
 class KMeans(CountedBins):
-    """Lloyd's k-means, started from the sum-of-squares bins."""
+    """The clusters of Lloyd's k-means, started from the sum-of-squares bins."""
 
     type: Literal["kmeans"] = "kmeans"
 
@@ -168,14 +170,16 @@ class Supervised(Binning):
 
     scope: Literal["shared"] = "shared"
     outcomes: list[Name] = Field(min_length=1, max_length=32)
-    complexity: float = Field(0.01, ge=0.001, le=1, description="The share of the outcome that a split must explain")
+    complexity: float = Field(
+        0.01, ge=0.001, le=1, description="The share of the outcome's variance that a split must explain"
+    )
 
     def size(self, events: int, channels: int) -> int:
         return min(events, int(1 / self.complexity) + 1)
 
 
 class Tree(Supervised):
-    """The leaves of a regression tree that predicts each event's sample's outcomes."""
+    """The leaves of a regression tree that predicts, from an event, the outcomes of the sample that it came from."""
 
     type: Literal["tree"] = "tree"
 

@@ -22,7 +22,11 @@ def is_loopback(host: str) -> bool:
 
 
 def _token(request: Request) -> str | None:
-    """Return the key that a request carries. A browser sends Basic credentials by itself, so those may only read."""
+    """Return the API key that a request carries, or None.
+
+    A browser sends Basic credentials automatically, even when another site makes the request. So they are accepted only
+    for reading.
+    """
     scheme, _, value = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic" and request.method in READING:
         try:
@@ -34,7 +38,10 @@ def _token(request: Request) -> str | None:
 
 
 def _check_local(request: Request) -> None:
-    """Keep other sites' pages out of a server without keys. They can reach loopback by a form or by DNS rebinding."""
+    """Refuse a request that another site's page makes to a server without API keys.
+
+    Such a page can reach a loopback address by submitting a form, or by DNS rebinding.
+    """
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if not is_loopback(re.sub(r":\d+$", "", host)) or origin not in (None, f"http://{host}"):
         raise ForbiddenError(
@@ -44,7 +51,7 @@ def _check_local(request: Request) -> None:
 
 
 def admit(request: Request, keys: Keys, is_exposed: bool) -> str | None:
-    """Return the request's project, or None for a path that anyone may see."""
+    """Check a request's access, and return its project, or None for a path that anyone may see."""
     path = request.scope["path"]
     if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
         return None

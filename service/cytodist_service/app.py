@@ -24,12 +24,12 @@ from cytodist_worker.store.keys import Keys
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     backend: Backend = app.state.backend
-    # One more than the cores, so that a small table need not wait while large ones take them all.
+    # Use one more parser than there are cores, so that a small table need not wait while large ones take every core.
     with Parsers(cores() + 1, backend.settings) as app.state.parsers, background.running(backend):
         yield
 
 
-def _routed() -> FastAPI:
+def _app_with_routes() -> FastAPI:
     # FastAPI hides this warning about its own aliases, but not for the specs, whose models are built on first use.
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPIOffline(
@@ -53,12 +53,15 @@ def _routed() -> FastAPI:
 
 def openapi() -> Schema:
     """Return the API's description, as it is committed in openapi/openapi.json."""
-    return describe(_routed())
+    return describe(_app_with_routes())
 
 
 def create_app(backend: Backend, is_stopping: Callable[[], bool]) -> FastAPI:
-    """Make the application. Once `is_stopping`, requests that wait on a job answer early, to let it shut down."""
-    app, registry = _routed(), CollectorRegistry()
+    """Make the application.
+
+    Once `is_stopping` returns true, requests that are waiting for a job answer early, so that the server can shut down.
+    """
+    app, registry = _app_with_routes(), CollectorRegistry()
     app.openapi = cache(openapi)  # type: ignore[method-assign]
     app.state.backend, app.state.registry, app.state.is_stopping = backend, registry, is_stopping
     registry.register(health.StoreGauges(backend))

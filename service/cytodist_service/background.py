@@ -1,4 +1,4 @@
-"""What an API process does in the background: reconcile, and send webhooks."""
+"""What an API process does in the background: run the reconciler, and send webhooks."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ TICK_SECONDS = 0.25
 
 
 def _attempt(work: Callable[[], None]) -> None:
-    """Do a piece of work that will be tried again, whatever goes wrong."""
+    """Run a piece of work without letting any error escape. The work will be tried again on a later tick."""
     try:
         work()
     except RedisError:
@@ -29,6 +29,7 @@ def _attempt(work: Callable[[], None]) -> None:
 
 @contextmanager
 def running(backend: Backend) -> Iterator[None]:
+    """Run the background work on its own threads for as long as the context is open."""
     stop, senders = threading.Event(), ThreadPoolExecutor(8, "webhook")
     sending: dict[tuple[str, str], Future[None]] = {}
 

@@ -1,4 +1,4 @@
-"""Request bodies: JSON within its limit, and files streamed to disk."""
+"""Read request bodies. JSON is read into memory up to a size limit, and files are streamed to disk."""
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -26,6 +26,8 @@ SizeCheck = Callable[[int], None]
 
 
 def at_most(max_bytes: int) -> SizeCheck:
+    """Return a check that refuses a body of more than `max_bytes`."""
+
     def check(size: int) -> None:
         if size > max_bytes:
             raise TooLargeError(f"The request body is past this endpoint's limit of {max_bytes:,} bytes.")
@@ -58,7 +60,7 @@ class _JsonRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    """Reads a JSON body strictly, with no NaN, and within its limit."""
+    """A route that refuses a JSON body if it is over the size limit or is not strict JSON, such as one with NaN."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[object, object, Response]]:
         handle = super().get_route_handler()
@@ -71,7 +73,7 @@ class JsonRoute(APIRoute):
 
 
 def _file_name(disposition: bytes) -> str:
-    """Return a part's file name. Clients that send `filename*` put only a stand-in into `filename`."""
+    """Return a part's file name. `filename*` wins, as clients that send it put a placeholder in `filename`."""
     header = Message()
     header["content-disposition"] = disposition.decode("latin-1")
     for key, value in header.get_params([], "content-disposition"):
@@ -82,7 +84,7 @@ def _file_name(disposition: bytes) -> str:
 
 
 class _Receiver:
-    """Writes and hashes the files of one body, raw or multipart."""
+    """A writer that saves and hashes the files of one raw or multipart body as its chunks arrive."""
 
     def __init__(self, folder: Path, limits: Limits, boundary: bytes | None) -> None:
         self.folder, self.limits = folder, limits
@@ -130,7 +132,7 @@ class _Receiver:
         self.finished.append(Upload(self.path, self.file_name, self.hash.hexdigest(), now()))
 
     def feed(self, chunks: list[bytes], is_last: bool) -> list[Upload]:
-        """Take more of the body, and return the files that it completes."""
+        """Take the next chunks of the body, and return the files that they complete."""
         if self.parser:
             self.parser.write(b"".join(chunks))
         else:
@@ -170,7 +172,7 @@ async def one_file(request: Request, folder: Path, limits: Limits, max_bytes: in
 
 
 def file_body(*, many: bool = False, json_schema: JsonObject | None = None) -> JsonObject:
-    """Describe for OpenAPI a body of files. It is streamed, and so FastAPI knows nothing of it."""
+    """Return the OpenAPI description of a body of files. Such a body is streamed, so FastAPI cannot describe it."""
     part: JsonObject = {"type": "array", "items": FILE_BODY} if many else FILE_BODY
     content: JsonObject = {
         "multipart/form-data": {"schema": {"type": "object", "properties": {"file": part}, "required": ["file"]}},

@@ -12,7 +12,8 @@ from typing import Self
 
 from cytodist_worker.logs import event
 
-# A subshell waits on a pipe from the parent, which closes however the parent ends, and then kills the group.
+# A subshell waits on a pipe from the parent. The pipe closes however the parent ends, and the subshell then kills the
+# child's process group.
 DIE_WITH_PARENT = 'exec 3<&0; (trap "" TERM; read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 
 
@@ -26,13 +27,18 @@ class Child:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, env=self.environment, start_new_session=True)
 
     def reap(self) -> None:
-        """Kill whatever is left of its process group."""
+        """Kill whatever is left of the child's process group, and wait for the child to end."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.communicate()
 
 
 class Children:
+    """Child processes that are restarted if they die while the context is open.
+
+    When the context closes, they are asked to stop, and are killed if they have not done so within `grace_seconds`.
+    """
+
     def __init__(self, grace_seconds: float) -> None:
         self.grace_seconds, self.all = grace_seconds, list[Child]()
         self._stop, self._watcher = threading.Event(), threading.Thread(target=self._watch, daemon=True)

@@ -28,14 +28,14 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 keys = typer.Typer(no_args_is_help=True, help="Make, list and revoke API keys.")
 app.add_typer(keys, name="keys")
 
-DataDir = Annotated[Path | None, Option(help="Where everything is kept.", show_default="cytodist-data")]
+DataDir = Annotated[Path | None, Option(help="The folder that holds all stored data.", show_default="cytodist-data")]
 RedisUrl = Annotated[str | None, Option(help="The Redis that holds the queue.")]
-CacheUrl = Annotated[str | None, Option(help="A second Redis, which may evict, for the cache.")]
-ProjectName = Annotated[str, Option(help="The project whose samples, jobs and references it is for.")]
+CacheUrl = Annotated[str | None, Option(help="A second Redis for the cache. It may evict keys.")]
+ProjectName = Annotated[str, Option(help="The project that the key or secret belongs to.")]
 
 
 def _settings(**flags: object) -> Settings:
-    """Return the settings from flags, then from CYTODIST_* variables, then the defaults."""
+    """Return the settings. A flag overrides its CYTODIST_* variable, which overrides the default."""
     try:
         return Settings.model_validate(given(**flags))
     except ValidationError as error:
@@ -55,7 +55,9 @@ def serve(
     host: Annotated[str | None, Option(show_default="127.0.0.1")] = None,
     port: Annotated[int | None, Option(show_default="8000")] = None,
     data_dir: DataDir = None,
-    workers: Annotated[int | None, Option(help="0 runs the API alone.", show_default="one for each core")] = None,
+    workers: Annotated[
+        int | None, Option(help="The number of workers. 0 runs the API alone.", show_default="one for each core")
+    ] = None,
     redis_url: RedisUrl = None,
     cache_url: CacheUrl = None,
 ) -> None:
@@ -83,15 +85,19 @@ def worker(redis_url: RedisUrl = None, data_dir: DataDir = None, cache_url: Cach
 def compare(
     paths: Annotated[list[Path], Argument(exists=True, metavar="FILE_OR_DIR...")],
     out: Annotated[Path, Option("--out", "-o", file_okay=False, help="The folder for the matrix and the report.")],
-    sheet: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A table of metadata.")] = None,
+    sheet: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A sample sheet of metadata.")] = None,
     panel: Annotated[
         Path | None,
         Option(exists=True, dir_okay=False, help="A table of channels and markers.", show_default="the folder's own"),
     ] = None,
-    spec: Annotated[Path | None, Option(exists=True, dir_okay=False, help="JSON as for POST /v1/distances.")] = None,
-    server: Annotated[str | None, Option(help="Work on this server, with the key in CYTODIST_KEY.")] = None,
+    spec: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="A JSON file with a body for POST /v1/distances.")
+    ] = None,
+    server: Annotated[
+        str | None, Option(help="Compute on the server at this URL, with the API key in CYTODIST_KEY.")
+    ] = None,
 ) -> None:
-    """Compare files, and write distances.csv, diversity.csv and report.html."""
+    """Compare files, and write distances.csv, diversity.csv, report.html and result.json."""
     from cytodist_service import compare, engines
 
     engine: engines.Engine = (
@@ -118,10 +124,12 @@ def _keys(data_dir: Path | None) -> "Keys":
 @keys.command("create")
 def create_key(
     project: ProjectName = "default",
-    read_only: Annotated[bool, Option("--read-only", help="It can fetch, but not upload, compute or delete.")] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="The key can fetch, but not upload, compute or delete.")
+    ] = False,
     data_dir: DataDir = None,
 ) -> None:
-    """Print a new key. It is not stored, so keep it."""
+    """Make a new API key and print it. Keep it, because it cannot be shown again."""
     print(_keys(data_dir).create(project, read_only))
 
 
@@ -135,7 +143,7 @@ def list_keys(data_dir: DataDir = None) -> None:
 
 @keys.command("revoke")
 def revoke_key(id: str, data_dir: DataDir = None) -> None:
-    """Stop a key from working, at once and for good."""
+    """Revoke an API key. This takes effect at once, and cannot be undone."""
     _keys(data_dir).revoke(id)
 
 
@@ -148,12 +156,14 @@ def webhook_secret(project: ProjectName = "default", data_dir: DataDir = None) -
 
 
 def main() -> None:
-    for library in ("OPENBLAS", "OMP", "MKL"):  # Work is spread by task, and a fork is unsafe beside such threads.
+    # Tasks already spread the work over the cores, and it is unsafe to fork while these libraries have threads.
+    for library in ("OPENBLAS", "OMP", "MKL"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
-    if platform.libc_ver()[0] == "glibc":  # Keep freed blocks for reuse: fresh pages cost more than the work on them.
+    # Make malloc keep freed blocks for reuse, because getting fresh pages takes longer than the computing done in them.
+    if platform.libc_ver()[0] == "glibc":
         for option, size in ((M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 64 * 2**20)):
             ctypes.CDLL(None).mallopt(option, size)
-    gc.set_threshold(50_000)  # At the default, collections take a fifth of the start-up.
+    gc.set_threshold(50_000)  # At the default threshold, garbage collection takes a fifth of the start-up time.
     try:
         app(prog_name="cytodist")
     except (CytodistError, OSError) as error:

@@ -1,4 +1,4 @@
-"""`cytodist compare`: files in, matrix and report out."""
+"""`cytodist compare`: read files, compare their samples, and write the matrix and the report."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -27,13 +27,13 @@ TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 OUTPUTS = ("distances.csv", "diversity.csv", "report.html", "result.json")
 USUAL_PANELS = ("panel", "markers")
 USUAL_SHEETS = ("samples", "sample_sheet", "samplesheet", "metadata", *USUAL_PANELS)
-"""Tables by these names describe a folder's samples, and are not among them."""
+"""A table with one of these names describes a folder's samples, so it is not read as a sample itself."""
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def _files_in(folder: Path, others: Sequence[Path]) -> list[Path]:
-    """Return a folder's instrument files or, if it has none, its tables, but none of `others`."""
+    """Return a folder's instrument files, or its tables if it has no such files. Files in `others` are left out."""
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] not in ".~")
     files = [path for path in files if path.name not in OUTPUTS and not any(map(path.samefile, others))]
     for suffixes in (INSTRUMENT_FILES, TABLES):
@@ -46,13 +46,13 @@ def _files_in(folder: Path, others: Sequence[Path]) -> list[Path]:
 
 
 def _request(file: Path | None) -> DistancesSpec:
-    """Read the request from its file, if there is one. Its samples are filled in once they are loaded."""
+    """Read the request from the --spec file, if there is one. `samples` is a placeholder until they are loaded."""
     fields = json_object(file.read_bytes(), str(file)) if file else {}
     return parse(DistancesSpec, fields | {"samples": ["unknown"], "against": None})
 
 
 def _panel_in(paths: Sequence[Path]) -> Path | None:
-    """Find a table named `panel` or `markers` in the folders. Several must say the same."""
+    """Find a table named `panel` or `markers` in the folders. If there are several, they must be identical."""
     files = (file for path in paths if path.is_dir() for file in sorted(path.iterdir()) if file.is_file())
     found = [file for file in files if file.suffix.lower() in TABLES and match_key(file.name) in USUAL_PANELS]
     if len({file.read_bytes() for file in found}) > 1:
@@ -66,7 +66,7 @@ def _with_panel(spec: DistancesSpec, panel: Path) -> DistancesSpec:
 
     with reading(str(panel)):
         table = PanelTable(table=panel_text(read_panel(read_table(panel.read_bytes(), DEFAULT_LIMITS))))
-    console.print(f"Markers are as {panel} names them.")
+    console.print(f"Marker names are taken from {panel}.")
     fields = spec.model_dump(exclude_unset=True)
     return parse(DistancesSpec, fields | {"prepare": spec.prepare.model_copy(update={"panel": table})})
 
@@ -80,13 +80,13 @@ def _apply_sheet(sheet: Path, samples: Sequence[LoadedSample], engine: Engine) -
         if sample.id in metadata:
             engine.set_metadata(sample, metadata[sample.id])
     if rows := [f"{row.key} (line {row.line})" for row in unmatched]:
-        console.print(f"Sheet rows that fit no one sample: {listed(rows)}")
+        console.print(f"Sheet rows that do not match exactly one sample: {listed(rows)}")
     if missing := [sample.name for sample in samples if sample.id not in metadata]:
         console.print(f"Samples with no row in the sheet: {listed(missing)}")
 
 
 def _diversity(distances: DistancesResult, engine: Engine, progress: ProgressCallback) -> DiversityResult | None:
-    """Measure diversity for a matrix that came without it. Where that cannot be done, say so and go on."""
+    """Measure diversity for a result that has none. If that cannot be done, print the reason and return None."""
     if distances.tubes:
         console.print("There is no diversity.csv, because the cells of joined tubes are not measured together.")
         return None
@@ -104,7 +104,7 @@ def _diversity(distances: DistancesResult, engine: Engine, progress: ProgressCal
 
 
 def _write(path: Path, chunks: Iterable[bytes] | None) -> None:
-    """With nothing to write, remove the file of an earlier run, which would pass for this run's."""
+    """Write an output file. If `chunks` is None, delete any older file, which could be mistaken for this run's."""
     if chunks is None:
         path.unlink(missing_ok=True)
         return

@@ -1,4 +1,4 @@
-"""What handlers ask for: the backend, the caller's project, shared headers, and paging."""
+"""The FastAPI dependencies of the handlers: the backend, the caller's project, shared headers, and paging."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ R = TypeVar("R", bound=Listed)
 
 
 def router(tag: str) -> APIRouter:
+    """Return a router that reads JSON bodies strictly and declares the usual error responses."""
     return APIRouter(
         tags=[tag], route_class=JsonRoute, responses=declared(400, 401, 403, 404, 409, 413, 422, 429, 503, 507)
     )
@@ -52,7 +53,7 @@ TheParsers = Annotated[Parsers, Depends(_parsers)]
 OwnProject = Annotated[Project, Depends(_project)]
 Wait = Annotated[float | None, Depends(_wait)]
 IdempotencyKey = Annotated[
-    str | None, Header(max_length=255, description="A retry with the same key does nothing twice")
+    str | None, Header(max_length=255, description="A retry with the same key does not repeat the work")
 ]
 
 
@@ -61,6 +62,6 @@ class Paging(Spec):
     limit: int = Field(100, ge=1, le=1000)
 
     def page(self, records: Iterator[R]) -> tuple[list[R], str | None]:
-        """Return one page of the records, and the cursor of the next if there is one."""
+        """Return one page of the records, and the next page's cursor, which is None after the last page."""
         found = list(islice(records, self.limit + 1))
         return found[: self.limit], cursor_of(found[-2]) if len(found) > self.limit else None

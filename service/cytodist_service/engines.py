@@ -26,6 +26,8 @@ class LoadedSample(NamedTuple):
 
 
 class Engine(Protocol):
+    """What `cytodist compare` needs in order to load samples and run jobs on them."""
+
     def load(self, files: Sequence[Path]) -> Iterator[list[LoadedSample]]:
         """Yield the samples of each file in turn."""
 
@@ -45,6 +47,8 @@ def _on_every_core(function: Callable[[Path], T], files: Sequence[Path]) -> Iter
 
 
 class LocalEngine:
+    """The engine that reads files and computes in this process."""
+
     def __init__(self) -> None:
         self._store = InMemoryStore()
 
@@ -64,6 +68,8 @@ class LocalEngine:
 
 
 class RemoteEngine:
+    """The engine that uploads files to a server, and runs the jobs there."""
+
     def __init__(self, url: str, key: str | None) -> None:
         from cytodist.client import Client
 
@@ -80,7 +86,7 @@ class RemoteEngine:
         self._client.set_metadata(sample.id, metadata)
 
     def _with_uploaded_files(self, gate: Gate) -> Gate:
-        """Upload each gate file that is named by a local path, and name it by its id."""
+        """Upload each gate file that the gate names by a local path, and return the gate with ids in place of paths."""
         match gate:
             case Population() if Path(gate.file).is_file():
                 return gate.model_copy(update={"file": self._client.upload_gates(gate.file)["id"]})

@@ -1,4 +1,4 @@
-"""What every request passes through: its id, access, errors, the log and the metrics."""
+"""The middleware that every request passes through."""
 
 import re
 import time
@@ -17,6 +17,8 @@ METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
 
 
 class Gateway:
+    """Middleware that gives a request its id, checks its access, turns errors into replies, and logs and times it."""
+
     def __init__(self, app: ASGIApp, keys: Keys, is_exposed: bool, registry: CollectorRegistry) -> None:
         self.app, self.keys, self.is_exposed = app, keys, is_exposed
         self.seconds = Histogram(
@@ -46,7 +48,7 @@ class Gateway:
             if status:
                 raise
             await problems.respond(request, error)(scope, receive, reply)
-        finally:  # The route's pattern is logged, since a query can hold names and metadata.
+        finally:  # Log the route's pattern and not the URL, because a query string can hold names and metadata.
             route, seconds = getattr(scope.get("route"), "path", "none"), time.perf_counter() - started
             method = request.method if request.method in METHODS else "other"
             self.seconds.labels(method, route, status).observe(seconds)

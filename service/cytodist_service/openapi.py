@@ -1,4 +1,4 @@
-"""The API's description: what FastAPI works out, completed and put in a form that client generators take."""
+"""Complete the OpenAPI description that FastAPI generates, and adapt it to client generators."""
 
 import json
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ def _operations(document: Schema) -> Iterator[Schema]:
 
 
 def _add_headers(operation: Schema) -> None:
-    request_id = "Names the request in the server's log. A request may bring its own."
+    request_id = "The id of the request in the server's log. A client may send its own id."
     operation.setdefault("parameters", []).append({"name": "X-Request-Id", "in": "header"} | _header(request_id))
     starts_job = "202" in operation["responses"]
     for status, response in operation["responses"].items():
@@ -66,6 +66,7 @@ def _constants_as_choices(part: object) -> None:
 
 
 def describe(app: FastAPI) -> Schema:
+    """Return the application's OpenAPI document, with the headers, error codes and security scheme added."""
     document = app.openapi()
     schemas = document["components"]["schemas"]
     for operation in _operations(document):

@@ -1,4 +1,4 @@
-"""Processes that parse files for the API, so that a parser's crash or its memory costs one upload and no more."""
+"""Processes that parse files for the API, so that a parser that crashes or runs out of memory fails only one upload."""
 
 import asyncio
 import logging
@@ -39,7 +39,8 @@ def _exit_with_parent() -> None:
 
 def _set_up_process(log_level: str) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and the API finishes its requests.
+    # Ctrl-C reaches every process. Ignore it here, so that the API can finish the requests that are under way.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     logs.configure(log_level)
     with suppress(OSError):  # When memory runs out, Linux should end this process rather than the API.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -53,7 +54,7 @@ def _load_readers() -> None:
 
 
 def _logged(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-    """Log an unexpected error here, since its traceback does not reach the API."""
+    """Call a function, and log any unexpected error in this process, because its traceback does not reach the API."""
     try:
         return function(*args, **kwargs)
     except Exception as error:
@@ -63,10 +64,10 @@ def _logged(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R
 
 
 class Parsers:
-    """Runs functions in up to `count` processes, which start when first needed and are then kept.
+    """A pool that runs functions in up to `count` processes, which start when first needed and are then kept.
 
     A process that dies breaks its whole `ProcessPoolExecutor`, so each process has an executor to itself.
-    Processes are spawned, because forking one that has threads is unsafe.
+    Processes are spawned, because forking a process that has threads is unsafe.
     """
 
     def __init__(self, count: int, settings: Settings) -> None:
@@ -85,7 +86,7 @@ class Parsers:
         return self._threads.submit(self._run, partial(_logged, function, *args, **kwargs))
 
     async def parse(self, what: str, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Await such a call. If its process stops, the refusal names `what` it was reading."""
+        """Like `submit`, but await the result. If the process stops, the error names `what` as the file being read."""
         try:
             return await asyncio.wrap_future(self.submit(function, *args, **kwargs))
         except ParserStoppedError:
@@ -93,7 +94,7 @@ class Parsers:
                 raise
 
     def call(self, what: str, function: Callable[[], R]) -> R:
-        """Like `parse`, for a thread that can wait."""
+        """Like `parse`, but block the calling thread until the result is ready."""
         try:
             return self.submit(function).result()
         except ParserStoppedError:
@@ -105,8 +106,11 @@ class Parsers:
             1, multiprocessing.get_context("spawn"), _set_up_process, (self._settings.log_level,)
         )
 
-    def _answering(self, executor: ProcessPoolExecutor) -> tuple[ProcessPoolExecutor, int]:
-        """Return an executor and its process's id. One that has died is replaced, so that no file is blamed for it."""
+    def _live_executor(self, executor: ProcessPoolExecutor) -> tuple[ProcessPoolExecutor, int]:
+        """Return an executor whose process is alive, and that process's id.
+
+        If the given executor's process has died, a new executor replaces it, so that the next file is not blamed.
+        """
         try:
             return executor, executor.submit(os.getpid).result()
         except BrokenProcessPool:
@@ -118,7 +122,7 @@ class Parsers:
     def _run(self, call: Callable[[], R]) -> R:
         executor = self._idle.get()
         try:
-            executor, process_id = self._answering(executor)
+            executor, process_id = self._live_executor(executor)
             future = executor.submit(call)
             if not wait([future], self._settings.max_parse_seconds).done:
                 os.kill(process_id, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem, in one place."""
+"""Turn every error into an RFC 9457 problem response."""
 
 import errno
 import logging
@@ -22,10 +22,10 @@ ERROR_CODES: dict[str, tuple[tuple[int, ...], str]] = {
     "incomplete_body": ((400,), "The connection closed before the whole body had arrived."),
     "http_error": ((400, 405), "The request does not follow HTTP, or the path does not take this method."),
     "unauthorized": ((401,), "The API key is missing, unknown or revoked."),
-    "forbidden": ((403,), "The key is read-only, or a server without keys was called from elsewhere."),
-    "not_found": ((404,), "The path names nothing."),
+    "forbidden": ((403,), "The key is read-only, or a server without keys was called from another host or site."),
+    "not_found": ((404,), "Nothing exists at this path."),
     "conflict": ((409,), "A sample is in use, a job has no result, or an idempotency key was used before."),
-    "limit_exceeded": ((413, 422), "The request is past a stated limit."),
+    "limit_exceeded": ((413, 422), "The request exceeds a stated limit."),
     "invalid_request": ((422,), "A field is wrong, or names something that does not exist."),
     "unreadable_file": ((422,), "A file is damaged or ambiguous."),
     "cannot_prepare": ((422,), "The channels, scales, gates or thresholds do not fit the samples."),
@@ -34,10 +34,10 @@ ERROR_CODES: dict[str, tuple[tuple[int, ...], str]] = {
     "queue_full": ((429,), "The project has too many unfinished jobs."),
     "internal_error": ((500,), "The server failed, and its log has the cause."),
     "unusable_data_directory": ((500,), "Something stored is of a format that this release cannot read."),
-    "unavailable": ((503,), "Redis or the workers are away. Nothing is lost."),
+    "unavailable": ((503,), "Redis or the workers are not available. Nothing is lost."),
     "disk_full": ((507,), "The server's disk is full, so nothing was stored."),
 }
-"""Each code of a problem, with the statuses that it comes with and its meaning."""
+"""Each problem code, with the HTTP statuses that it can have and its meaning."""
 
 
 def declared(*statuses: int) -> dict[int | str, dict[str, object]]:
@@ -51,8 +51,8 @@ def declared(*statuses: int) -> dict[int | str, dict[str, object]]:
     return {status: {"description": description(status), "content": content} for status in statuses}
 
 
-def _known(error: Exception) -> CytodistError:
-    """Turn any exception into the error that the caller is told of."""
+def _reported_error(error: Exception) -> CytodistError:
+    """Turn any exception into the error that is reported to the caller, and log the unexpected ones."""
     if isinstance(error, CytodistError):
         return error
     if isinstance(error, RequestValidationError):
@@ -72,7 +72,8 @@ def _known(error: Exception) -> CytodistError:
 
 
 def respond(request: Request, error: Exception) -> Response:
-    known = _known(error)
+    """Return the problem response for an error, with `Retry-After` or `WWW-Authenticate` where they apply."""
+    known = _reported_error(error)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if known.status in RETRY_AFTER_SECONDS:
         headers["Retry-After"] = str(RETRY_AFTER_SECONDS[known.status])
@@ -83,6 +84,6 @@ def respond(request: Request, error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    """Replace FastAPI's own error bodies. Other errors rise to the gateway, which calls `respond`."""
+    """Replace FastAPI's own error bodies. Other errors propagate to the gateway, which calls `respond`."""
     for kind in (RequestValidationError, HTTPException):
         app.add_exception_handler(kind, respond)

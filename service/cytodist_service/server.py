@@ -28,7 +28,7 @@ def _say(text: str) -> None:
 
 
 def _listen(settings: Settings) -> socket.socket:
-    """Take the port first, so that a clash shows before anything is started. Connections wait for uvicorn."""
+    """Bind the port, so that a port in use is reported before anything else starts. uvicorn accepts on it later."""
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
@@ -39,6 +39,7 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def _ensure_key(backend: Backend) -> None:
+    """Make and print a first API key if the server listens beyond loopback and has none."""
     keys = Keys(backend.directory)
     with backend.directory.lock():
         if not is_loopback(backend.settings.host) and not keys.exist():
@@ -55,7 +56,7 @@ def serve(settings: Settings) -> None:
     with _listen(settings) as listener, with_redis(settings) as settings, Children(GRACE_SECONDS) as workers:
         backend = Backend(settings)
         _ensure_key(backend)
-        if not is_compiled():  # Before the workers start, or each would compile them too.
+        if not is_compiled():  # Compile before the workers start, or each worker would compile the solvers too.
             _say("Compiling the solvers. This takes about a minute, and happens once.")
             warm_up()
         ensure_upgraded(backend)

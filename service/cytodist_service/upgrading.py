@@ -10,7 +10,7 @@ UPLOADS_PER_LOG_LINE = 100
 
 
 def ensure_upgraded(backend: Backend) -> None:
-    """Return once every stored sample has today's format. An upload that crashes its parser does not stop that."""
+    """Return once every stored sample has the current format, even if some upload crashes its parser."""
     directory, settings = backend.directory, backend.settings
     if not directory.needs_upgrade():
         return

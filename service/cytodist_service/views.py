@@ -29,7 +29,7 @@ class Channel(BaseModel, from_attributes=True):
     name: str
     marker: str | None
     kind: Kind
-    mean: float | None = Field(description="Of the linear, uncompensated values")
+    mean: float | None = Field(description="The mean of the linear, uncompensated values")
 
 
 class Sample(BaseModel):
@@ -37,11 +37,11 @@ class Sample(BaseModel):
     name: str
     external_id: str | None
     file: str | None
-    sha256: str = Field(description="Of the uploaded file")
+    sha256: str = Field(description="The SHA-256 hash of the uploaded file")
     created: datetime
     events: int
     channels: list[Channel]
-    labels: list[str] = Field(description="Text columns, which can be gated on")
+    labels: list[str] = Field(description="The names of the text columns, which a label gate can use")
     weighted: bool
     has_spillover: bool
     instrument: str | None
@@ -65,7 +65,7 @@ class GateFile(BaseModel):
     created: datetime
     format: Format
     populations: list[str]
-    samples: list[str] = Field(description="Those that a workspace has gates for")
+    samples: list[str] = Field(description="The samples that a FlowJo workspace has gates for")
 
     @classmethod
     def of(cls, record: GateRecord) -> Self:

@@ -1,4 +1,4 @@
-"""Wait for a job, and answer with it."""
+"""Wait for a job to end, and send a job as a response."""
 
 import asyncio
 import time
@@ -16,9 +16,9 @@ JSON = "application/json"
 
 
 async def watch(request: Request, project: Project, id: str, seconds: float) -> AsyncIterator[JobRecord]:
-    """Yield a job's record now and then, until it ends, time is up or the server stops.
+    """Poll a job and yield its record each time, until the job ends, `seconds` have passed or the server stops.
 
-    This looks at the data directory, so it works through an outage of Redis.
+    The record is read from the data directory, so this keeps working while Redis is down.
     """
     started = time.monotonic()
     while True:
@@ -32,7 +32,7 @@ async def watch(request: Request, project: Project, id: str, seconds: float) -> 
 def chunked(
     chunks: Iterator[bytes], media_type: str, status: int = 200, headers: dict[str, str] | None = None
 ) -> Response:
-    """Send a few chunks as one body, and more as a stream."""
+    """Return a response that is one plain body if there are only a few chunks, and a stream otherwise."""
     start = list(islice(chunks, 8))
     if len(start) < 8:
         return Response(b"".join(start), status, headers, media_type)
@@ -40,14 +40,14 @@ def chunked(
 
 
 def job_response(project: Project, record: JobRecord, status: int = 200) -> Response:
-    """Answer with a job. Its result is spliced in as stored text, since parsing a large matrix would be slow."""
+    """Return a job as a response. The result's stored JSON is spliced in, because parsing a large matrix is slow."""
     head = Job.of(project, record).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
     result = project.jobs.result_json(record) if record.ending == "succeeded" else [b"null"]
     return chunked(chain([head], result, [b"}"]), JSON, status, {"Location": f"/v1/jobs/{record.id}"})
 
 
 async def wait_for_end(request: Request, project: Project, id: str, seconds: float) -> JobRecord:
-    """Return a job's record once it has ended, or time is up."""
+    """Return a job's record once the job has ended, `seconds` have passed or the server stops."""
     async for record in watch(request, project, id, seconds):
         latest = record
     return latest

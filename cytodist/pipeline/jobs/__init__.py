@@ -1,1 +1,1 @@
-"""One module for each kind of job: how its request is checked, and how its stages add up to a result."""
+"""One module for each kind of job. Each checks its request, lays out its stages and assembles its result."""

@@ -1,4 +1,4 @@
-"""Which samples of a finished matrix are alike, and whether that is batch or biology."""
+"""Find which samples of a finished matrix are alike, and test whether that is due to batch or to biology."""
 
 import numpy as np
 from msgspec import Struct
@@ -26,7 +26,7 @@ class Structure(Struct):
 
 
 def _rows_of(result: DistancesResult, catalog: Catalog) -> list[SampleLabel]:
-    """Return the samples of a matrix, each with the number of events that its distances rest on."""
+    """Return the samples of a matrix, each with the number of events that its distances were computed from."""
     summary = result.recipe.summary
     drawn = summary.count if isinstance(summary, PureEvents | Drawn) else None
     caps = [cap for cap in (result.request.depth, drawn) if isinstance(cap, int)]
@@ -55,6 +55,8 @@ def resolve(spec: AnalysisSpec, catalog: Catalog) -> AnalysisJob:
 
 
 class AnalysisRun:
+    """The stages of an analysis. One ordinates and clusters the samples, while the other runs the tests."""
+
     def __init__(self, job: AnalysisJob, inputs: TaskInputs) -> None:
         self.job, self.inputs, self.names = job, inputs, [row.name for row in job.rows]
         count, permutations = len(job.rows), job.spec.permutations

@@ -1,4 +1,4 @@
-"""A matrix of distances."""
+"""Compute a matrix of distances between samples."""
 
 from collections.abc import Sequence
 
@@ -25,12 +25,13 @@ from cytodist.summaries.summarised_sample import SummarisedSample
 from cytodist.text.messages import Notice, warn_about
 
 MIN_ROBUST_SAMPLES = 10
-"""With fewer samples, robust correlation too easily takes a real difference for a corruption."""
+"""Robust correlation needs this many samples. With fewer, it too easily mistakes a real difference for corrupt data."""
 MAX_UNIQUE_SHARE = 0.08
-"""Robust correlation warns once it sets aside this share of a sample, in parts that the other samples lack."""
+"""Robust correlation warns if it sets aside more than this share of a sample in parts that the other samples lack."""
 
 
 def check_enough_samples(metric: MetricSpec, count: int) -> None:
+    """Refuse robust correlation on too few samples."""
     if metric.NEEDS_COHORT and count < MIN_ROBUST_SAMPLES:
         raise MeasureError(
             f"The metric {metric.type} needs at least {MIN_ROBUST_SAMPLES} samples to tell a corruption from a real "
@@ -39,6 +40,7 @@ def check_enough_samples(metric: MetricSpec, count: int) -> None:
 
 
 def resolve(spec: DistancesSpec, catalog: Catalog) -> DistancesJob:
+    """Check the request against the samples' headers, and decide whether to measure noise floors if it does not say."""
     cohort = comparison_cohort(spec, spec.samples + (spec.against or []), catalog)
     summary, metric = summary_and_metric(spec, cohort)
     cells = len(spec.samples) * len(spec.against or spec.samples)
@@ -55,7 +57,10 @@ def resolve(spec: DistancesSpec, catalog: Catalog) -> DistancesJob:
 
 
 class DistancesRun:
-    """The job's samples are those of the rows, followed by those of `against`."""
+    """The stages of a distances job, and the assembly of its result.
+
+    The cohort holds the request's `samples`, which are the rows, followed by those of `against`, which are the columns.
+    """
 
     def __init__(self, job: DistancesJob, inputs: TaskInputs) -> None:
         self.spec, self.cohort = spec, cohort = job.spec, job.cohort
@@ -82,6 +87,7 @@ class DistancesRun:
         return Schedule(phases, self._assemble, estimates.matrix_assembly_seconds(self.comparing.pair_count))
 
     def _joined_tubes(self, rows: Sequence[int]) -> list[SummarisedSample]:
+        """Return the summaries of rows that are specimens, each joined from the summaries of its tubes."""
         tubes = list(self.specimens.values())
         return [joined(self.summarising.summarised(tubes[row])) for row in rows]
 
@@ -136,6 +142,6 @@ def _add_robust_parts(result: DistancesResult, parts: SparseParts) -> None:
     result.warnings += warn_about(
         (f"{name} ({share:.0%})" for name, share in shares if share > MAX_UNIQUE_SHARE),
         "mostly_sparse",
-        "A part of these samples that the others lack was set aside as aberrant. If it is a real population, their "
-        "distances are too small",
+        "Each of these samples has a part that the others lack, which was set aside as aberrant. If that part is a "
+        "real population, the sample's distances are too small",
     )

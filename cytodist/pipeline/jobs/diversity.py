@@ -1,4 +1,4 @@
-"""Each sample's diversity."""
+"""Measure each sample's diversity."""
 
 from cytodist.measures.pairwise import check_point_count
 from cytodist.pipeline.estimates import visits_all_pairs

@@ -1,4 +1,4 @@
-"""Rank candidate measures on a lab's own samples. A candidate that does not suit the data fails alone."""
+"""Rank candidate measures on a lab's own samples. A candidate that does not suit the data does not fail the job."""
 
 from dataclasses import replace
 
@@ -31,7 +31,7 @@ from cytodist.text.messages import warn_about
 
 
 def _with_defaults(candidate: Candidate, has_thresholds: bool) -> Candidate:
-    """Give a candidate its metric and its name. Without thresholds, raw and prepared data are the same."""
+    """Fill in a candidate's metric and name. Without thresholds, "raw" data is just "prepared" data."""
     if candidate.measure:
         check_pairing(candidate.summary, candidate.measure)
     metric_or_measure = candidate.measure or chosen_metric(candidate.summary, candidate.metric)
@@ -72,6 +72,8 @@ def resolve(spec: EvaluationSpec, catalog: Catalog) -> EvaluationJob:
 
 
 class EvaluationRun:
+    """The stages of an evaluation: summarise the samples, run each candidate on them, and score each candidate."""
+
     def __init__(self, job: EvaluationJob, inputs: TaskInputs) -> None:
         self.spec, self.samples, self.inputs = job.spec, job.cohort.samples, inputs
         self.candidates = job.spec.candidates or []
@@ -79,7 +81,7 @@ class EvaluationRun:
         self.preparing = Preparing(job.cohort, inputs)
         self.raw_preparing = Preparing(job.raw_cohort, inputs, label="raw") if job.raw_cohort else None
         self.summarisings: dict[str, Summarising] = {}
-        """Candidates with the same data and summary share one."""
+        """One `Summarising` for each combination of data and summary, shared by all the candidates that use it."""
         self.holdouts: dict[Summarising, HoldingOut] = {}
         self.work = [self._work_of(candidate, str(number)) for number, candidate in enumerate(self.candidates)]
         seconds = estimates.SCORING_SECONDS * len(self.work)
@@ -151,7 +153,7 @@ class EvaluationRun:
     def _assemble(self) -> JobOutput:
         tried = [(candidate, self._trial(task)) for task, candidate in enumerate(self.candidates)]
         prepare = self.preparing.resolved
-        if self.raw_preparing:  # Given thresholds need no transform, but the raw candidates do.
+        if self.raw_preparing:  # Thresholds given as numbers need no transform, but the raw candidates need one.
             prepare = prepare.model_copy(update={"transform": self.raw_preparing.resolved.transform})
         reports = [self.preparing.prepared(index).report for index in range(len(self.samples))]
         result = EvaluationResult(

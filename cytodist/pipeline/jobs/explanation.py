@@ -1,4 +1,4 @@
-"""Why two samples differ, and whether that is more than counting noise."""
+"""Explain why two samples differ, and test whether the difference is more than counting noise."""
 
 import numpy as np
 from msgspec import Struct
@@ -57,16 +57,19 @@ def resolve(spec: ExplanationSpec, catalog: Catalog) -> ExplanationJob:
 
 
 class MergedFit(Struct):
+    """The model that the permutation test fits on the merged cells of both samples."""
+
     model: Model
     observed: float
     """The distance between the two samples under this model."""
 
 
 class _PermutationTest:
-    """Deals the cells of two samples out again at random, and compares the two parts.
+    """The test that merges two samples' cells, splits them again at random, and compares the two parts.
 
-    Bins that were fitted on the two samples follow their chance differences, which random parts do not share. So the
-    test has bins of its own, fitted on the merged cells with no regard to where each came from.
+    Bins that were fitted on the two samples adapt to their chance differences, and so would favour the observed split
+    over a random one. The test therefore has its own bins, fitted on the merged cells with no regard to which sample
+    each cell came from.
     """
 
     def __init__(self, summarising: Summarising, metric: Emd, spec: ExplanationSpec) -> None:
@@ -94,7 +97,7 @@ class _PermutationTest:
         return MergedFit(model, distance_between(self.summary, self.metric, model, first, second))
 
     def _permute(self, task: int) -> list[float]:
-        """Return the distance between the parts of each permutation. It is NaN if the weights are shares."""
+        """Return the distance between the two parts of each permutation, or NaN if the weights are not counts."""
         (first, _, both), model = self._events(), self.preparing.inputs.outputs.get(self.fitting).model
         count, seeds = int(first.weights.sum()), ([self.spec.seed, number] for number in self.batches[task])
         return [split_distance(self.summary, self.metric, model, both, count, seed) for seed in seeds]
@@ -109,6 +112,8 @@ class _PermutationTest:
 
 
 class ExplanationRun:
+    """The stages of an explanation, which summarise the two samples and run the permutation test side by side."""
+
     def __init__(self, job: ExplanationJob, inputs: TaskInputs) -> None:
         self.spec, self.preparation = job.spec, job.cohort.preparation
         summary, metric = summary_and_metric(job.spec, job.cohort)

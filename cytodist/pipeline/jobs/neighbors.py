@@ -1,4 +1,4 @@
-"""Each sample's nearest members of a reference."""
+"""Find each sample's nearest members of a reference."""
 
 import numpy as np
 from msgspec import Struct
@@ -22,7 +22,7 @@ from cytodist.text.messages import Notice, warn_about
 NO_DRIFT = Notice(
     code="no_drift",
     message="Drift is null, because the reference has only one distinct member, or was built by cytodist 0.1 "
-    "and must be rebuilt to have it.",
+    "and must be rebuilt to measure drift.",
 )
 
 
@@ -40,6 +40,8 @@ def resolve(spec: NeighborsSpec, catalog: Catalog) -> NeighborsJob:
 
 
 class NeighborsRun:
+    """The stages of a search for neighbours: summarise each query, and then search the reference for it."""
+
     def __init__(self, job: NeighborsJob, inputs: TaskInputs) -> None:
         self.spec, self.cohort, self.inputs = job.spec, job.cohort, inputs
         frozen = job.cohort.frozen
@@ -86,14 +88,16 @@ class NeighborsRun:
     def _warnings(self, queries: list[Query]) -> list[Notice]:
         members = (q["name"] for q in queries if any(near["sample"] == q["sample"] for near in q["neighbors"]))
         warnings = warn_about(
-            members, "own_neighbor", "These are members of the reference, and so their own neighbours"
+            members, "own_neighbor", "These samples are members of the reference, and so are their own neighbours"
         )
         if key := self.spec.predict:
             unknown = (query["name"] for query in queries if query["prediction"] is None)
             unlike = (query["name"] for query in queries if query["unlike_any"])
-            warnings += warn_about(unknown, "no_prediction", f"No neighbour of these has the metadata key '{key}'")
             warnings += warn_about(
-                unlike, "unlike_any", "These are unlike any member, so do not rely on their prediction"
+                unknown, "no_prediction", f"No neighbour of these samples has the metadata key '{key}'"
+            )
+            warnings += warn_about(
+                unlike, "unlike_any", "These samples are unlike any member, so do not rely on their prediction"
             )
         return warnings + library_warnings(self.inputs.library()) + ([] if queries[0]["drift"] else [NO_DRIFT])
 

@@ -27,7 +27,9 @@ def resolve(spec: ReferenceSpec, catalog: Catalog) -> ReferenceJob:
     if len(cohort.samples) < 2:
         raise InputError("A reference needs at least two samples.")
     if spec.subject and not as_groups(values_of(cohort.samples, spec.subject)).any():
-        raise InputError(f"All the samples have the same '{spec.subject}'. For a library of one subject, leave it out.")
+        raise InputError(
+            f"All the samples have the same '{spec.subject}'. For a library of one subject, leave out 'subject'."
+        )
     check_library_size(spec.summary, cohort, len(cohort.samples), catalog)
     return ReferenceJob(spec=spec, cohort=cohort)
 
@@ -47,11 +49,14 @@ def resolve_rebuild(spec: RebuildSpec, catalog: Catalog) -> ReferenceJob:
         metric=old.frozen.metric,
     )
     job = resolve(request, catalog)
-    job.cohort.preparation.is_linear = old.frozen.is_linear  # The transform is now given, so it was not judged again.
+    # The old recipe names its transform, so resolving did not check whether the values are linear. Keep the old answer.
+    job.cohort.preparation.is_linear = old.frozen.is_linear
     return job
 
 
 class ReferenceRun:
+    """The stages that build a reference: summarise the members, and then find each member's nearest other member."""
+
     def __init__(self, job: ReferenceJob, inputs: TaskInputs) -> None:
         self.spec, self.cohort, self.inputs = job.spec, job.cohort, inputs
         summary, self.metric = summary_and_metric(self.spec, self.cohort)
@@ -68,7 +73,7 @@ class ReferenceRun:
 
     @cached_property
     def _meter(self) -> SpacingMeter:
-        """It searches the new library, whose members' nearest distances are not known yet."""
+        """The meter that searches the new library. That library's `nearest` distances are still empty at this point."""
         frozen, members = self.summarising.frozen_recipe(self.metric), self.cohort.samples
         library = Library(
             name=self.spec.name,

@@ -1,4 +1,4 @@
-"""Tubes of one specimen that were stained for different markers, joined into one vector of means."""
+"""Join the tubes of one specimen, which were stained for different markers, into one vector of means."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,11 @@ from cytodist.summaries.types import Moments, expect
 from cytodist.text.messages import quoted
 
 Specimens = dict[str, list[int]]
-"""The indexes of each specimen's tubes, in order of first appearance."""
+"""The indexes of each specimen's tubes, under the specimen's name. Specimens are in order of first appearance."""
 
 
 def specimens_of(summary: SummarySpec, samples: Sequence[SampleInfo]) -> Specimens:
-    """Group the samples by the key that the summary joins them by. Without such a key, there are no specimens."""
+    """Group the samples by the metadata key in `summary.join`. Without such a key, the result is empty."""
     specimens: Specimens = {}
     if key := joining_key(summary):
         for index, value in enumerate(values_of(samples, key)):
@@ -28,7 +28,7 @@ def specimens_of(summary: SummarySpec, samples: Sequence[SampleInfo]) -> Specime
 
 
 def check_complete(specimens: Specimens, preparation: Preparation) -> None:
-    """Refuse a specimen that has some marker in none of its tubes."""
+    """Refuse a specimen if one of the compared markers is in none of its tubes."""
     for specimen, tubes in specimens.items():
         columns = zip(*(preparation.columns[index] for index in tubes), strict=True)
         if missing := [name for name, found in zip(preparation.channels, columns, strict=True) if set(found) == {None}]:

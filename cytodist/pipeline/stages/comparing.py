@@ -26,18 +26,18 @@ from cytodist.text.json import digest
 MAX_TILE_BYTES = 128 * 2**20
 MAX_CACHED_PAIRS = 500_000
 MAX_EXTRA_VALUES = 20_000_000
-"""A metric's further output, such as a matrix for each channel, is left out of a result past this size."""
+"""The most values in a metric's extra output, such as a matrix for each channel. A larger output is left out."""
 _FLOAT = struct.Struct("<d")
 
 
 class Tile(NamedTuple):
-    """A rectangle of the matrix, or a triangle on its diagonal."""
+    """The pairs that one task compares: a rectangle of the matrix, or a triangle on its diagonal."""
 
     indexes: list[int]
-    """The samples that it touches."""
+    """The indexes of the samples in the tile's rows and columns."""
     firsts: Ints
     seconds: Ints
-    """The two samples of each pair, as positions in `indexes`."""
+    """`firsts` and `seconds` hold the first and the second sample of each pair, as positions in `indexes`."""
 
 
 class TileOutput(Struct):
@@ -49,20 +49,22 @@ class DistanceMatrix(NamedTuple):
     values: Floats
     stats: PairStats
     by_channel: Floats | None
-    """Its last axis is the channel."""
+    """A matrix of distances for each channel. The last axis is the channel."""
     standard_errors: Floats | None
     sparse_parts: SparseParts | None
 
 
 def _even_runs(indexes: range, max_length: int) -> list[range]:
+    """Split a range into as few runs of at most `max_length` as possible, all of about the same length."""
     length = math.ceil(len(indexes) / math.ceil(len(indexes) / max_length))
     return [indexes[start : start + length] for start in range(0, len(indexes), length)]
 
 
 class Comparing:
-    """Compares the samples in `rows` with those in `columns`, or with each other.
+    """The stage that compares the samples in `rows` with those in `columns`, or with each other if there are none.
 
-    `fetch` returns the summaries for some of those indexes. By default they are the job's samples.
+    `fetch` returns the summaries for a list of row or column indexes. By default, an index is that of one of the job's
+    samples.
     """
 
     def __init__(
@@ -81,9 +83,9 @@ class Comparing:
         self._row_runs, self._column_runs = _even_runs(rows, side), _even_runs(columns or rows, side)
         runs = len(self._row_runs)
         tiles = runs * (runs + 1) // 2 if columns is None else runs * len(self._column_runs)
-        seconds = self.pair_count * summarising.costs.pair_seconds(metric)
-        seconds += COHORT_METRIC_SECONDS if metric.NEEDS_COHORT else 0
-        self.stage = Stage(f"compare-{label}", TileOutput, tiles, self._run, seconds)
+        total_seconds = self.pair_count * summarising.costs.pair_seconds(metric)
+        total_seconds += COHORT_METRIC_SECONDS if metric.NEEDS_COHORT else 0
+        self.stage = Stage(f"compare-{label}", TileOutput, tiles, self._run, total_seconds)
 
     def _tile_side(self) -> int:
         """Return how many samples a tile may have on each side, to fit into one task's time and memory."""
@@ -121,13 +123,13 @@ class Comparing:
 
     @cached_property
     def _caches_pairs(self) -> bool:
-        """Only an EMD is worth a look-up, and only if its bins do not change with the cohort."""
+        """Whether distances are cached. Only an EMD is worth it, and only if its bins do not depend on the cohort."""
         is_costly = isinstance(self._metric, Emd) and self.summarising.spec.form is not Form.MARGINALS
         is_reusable = not self.summarising.fitting.is_needed and self.pair_count <= MAX_CACHED_PAIRS
         return is_costly and is_reusable and self._inputs.cache.is_on
 
     def _cache_keys(self, tile: Tile) -> list[CacheKey]:
-        """Name each pair in the cache, in the same way whichever of its samples comes first."""
+        """Return each pair's cache key, which is the same whichever of the two samples comes first."""
         metric = digest(self._metric)[:12]
         ends = [(self.summarising.samples[index].hash, self.summarising.key(index)[:16]) for index in tile.indexes]
         pairs = (sorted((ends[i], ends[j])) for i, j in zip(tile.firsts.tolist(), tile.seconds.tolist(), strict=True))
@@ -148,7 +150,10 @@ class Comparing:
         return TileOutput(PairDistances(values), len(values) - len(missed))
 
     def _with_tile(self, whole: Floats | None, tile: Tile, values: Floats | None) -> Floats | None:
-        """Write one tile's values into an array that is shaped like the matrix, and is made on first use."""
+        """Write a tile's extra values, such as standard errors, into the array for the whole matrix, and return it.
+
+        The array is made for the first tile that has such values. If it would be too large, the result is None.
+        """
         if values is None:
             return whole
         if whole is None:

@@ -1,4 +1,4 @@
-"""Fit what a cohort's summaries share, such as their bins, on its pooled events."""
+"""Fit the model that a cohort's summaries share, such as their bins, on the cohort's pooled events."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,15 +39,16 @@ def _outcomes(spec: SummarySpec, samples: Sequence[SampleInfo]) -> Floats:
 
 
 class Fitting:
-    """Two stages: draw events from each sample if the cohort is too large to pool whole, and then fit the model.
+    """The two stages that fit the model.
 
-    Both are empty if the summary needs no model, or if a frozen recipe brings its own.
+    The first draws events from each sample, if the cohort is too large to pool whole. The second fits the model.
+    Neither runs if the summary needs no model, or if the model comes with a frozen recipe.
     """
 
     def __init__(self, preparing: Preparing, costs: SummaryCosts, label: str) -> None:
         self._preparing, self._spec, self._inputs = preparing, costs.spec, preparing.inputs
         self.indexes = distinct_by_hash(preparing.samples)
-        """The samples that are pooled. The order in which the job lists them cannot change the model."""
+        """The indexes of the samples to pool, sorted by hash so that the request's order cannot change the model."""
         self.is_needed = self._spec.is_fitted and not preparing.cohort.frozen
         counts = [preparing.samples[index].events for index in self.indexes]
         self._drawn_events = events_per_sample(self._spec, counts, costs.channels)
@@ -91,7 +92,11 @@ class Fitting:
         return [] if self._cached else self._batch_contributions(task)
 
     def _drawn(self) -> Iterator[Contribution]:
-        """Yield the draws. A task that found the model in the cache drew none, and the cache may have lost it since."""
+        """Yield the events that were drawn from each sample.
+
+        A drawing task that found the model in the cache drew nothing. If the cache has since lost the model, that
+        task's events are drawn here.
+        """
         for task, drawn in enumerate(self._inputs.outputs.all(self._drawing)):
             yield from drawn or self._batch_contributions(task)
 
@@ -116,6 +121,7 @@ class Fitting:
 
     @cached_property
     def model(self) -> Model:
+        """The fitted or frozen model, or None if the summary needs none. The fitting stage must have ended."""
         if self._preparing.cohort.frozen:
             return self._inputs.frozen_model()
         return self._inputs.outputs.get(self._fitting).model if self.is_needed else None

@@ -1,7 +1,7 @@
-"""Distances on supervised bins that have not seen the sample in question.
+"""Compute each sample's distances on supervised bins that were fitted without that sample.
 
-A tree that was fitted on a sample's outcome makes that sample's nearest neighbour look better than it is. So the
-tree is fitted again without each sample in turn.
+If a tree is fitted on a sample's own outcome, the sample's nearest neighbour predicts that outcome better than it would
+for a new sample. So the tree is fitted again without each sample in turn.
 """
 
 import numpy as np
@@ -14,7 +14,10 @@ from cytodist.pipeline.stages.summarising import Summarising
 
 
 class HoldingOut:
-    """Has a task for each sample. `comparings` are the metrics that share the refitted trees."""
+    """The stage that refits the tree, with one task for each held-out sample.
+
+    `comparings` has an item for each metric that is computed on the refitted trees.
+    """
 
     def __init__(self, summarising: Summarising, label: str) -> None:
         self._summarising, count = summarising, len(summarising.samples)

@@ -24,7 +24,7 @@ class DiversityBatch(Struct):
 
 
 class Measuring:
-    """Applies some diversity measures to the first `count` samples of a job."""
+    """The stage that applies diversity measures to the first `count` samples of a job."""
 
     def __init__(
         self, summarising: Summarising, specs: Sequence[MeasureSpec], count: int, label: str = "samples"

@@ -1,4 +1,4 @@
-"""Prepare a job's samples, after the surveys that settle what their headers cannot."""
+"""Prepare a job's samples. A step that the headers cannot settle is first fitted by a survey of all the events."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -21,11 +21,11 @@ from cytodist.text.messages import Notice, warn_about
 
 T = TypeVar("T")
 MAX_KEPT_VALUES = 2_000_000
-"""The prepared events of a cohort this small stay in memory between stages."""
+"""Prepared events stay in memory between stages if the cohort has at most this many values (events x channels)."""
 
 
 class _Survey(Generic[T]):
-    """A stage that looks at every sample, and finds a `T` in each."""
+    """A stage that calls `look` on every sample, and collects one finding of type `T` from each."""
 
     def __init__(self, preparing: "Preparing", name: str, kind: type[list[T]], look: Callable[[int], T]) -> None:
         self._outputs = preparing.inputs.outputs
@@ -38,9 +38,10 @@ class _Survey(Generic[T]):
 
 
 class Preparing:
-    """Gives each sample's prepared events. Samples are known by their index in the cohort.
+    """The source of each sample's prepared events. A sample is identified by its index in the cohort.
 
-    `depth` rarefies the samples after the last step. `label` keeps the stages apart if a job prepares in two ways.
+    With `depth`, that many events are drawn from each sample after the last step. `label` goes into the stages' names,
+    so that they stay unique in a job that prepares its samples in two ways.
     """
 
     def __init__(
@@ -82,7 +83,7 @@ class Preparing:
         return [[stage] for stage in self._surveys]
 
     def _first_steps(self, count: int) -> list[Step]:
-        """Return the first steps, each refitted if it has a survey. Those surveys must have run."""
+        """Return the first `count` steps, each refitted to its survey if it has one. Those surveys must have run."""
         for position, refit in self._refits.items():
             if position < count and position not in self._refitted:
                 self._refitted[position] = refit()
@@ -102,7 +103,7 @@ class Preparing:
 
     @cached_property
     def depth(self) -> int | None:
-        """The number of events to which the samples are rarefied, if they are."""
+        """The number of events that is drawn from each sample, or None if the samples are used whole."""
         return min(self._counting.findings()) if self._asked_depth == "smallest" else self._asked_depth
 
     @cached_property
@@ -110,6 +111,7 @@ class Preparing:
         return Rarefaction(self.depth, self._seed, self._is_for_distances) if self.depth else None
 
     def prepared(self, index: int) -> PreparedSample:
+        """Run the steps on one sample, and return its prepared events with the report of what was done."""
         if index in self._kept:
             return self._kept[index]
         events, report = self._apply(self._steps, index)
@@ -119,20 +121,20 @@ class Preparing:
         return prepared
 
     def key(self, index: int) -> str:
-        """Return a hash of one sample and of all that is done to it."""
+        """Return a hash of one sample's data and of everything that is done to prepare it."""
         steps = [(step.name, step.key(index)) for step in self._steps]
         return digest(self.samples[index].hash, self.preparation.columns[index], steps, self._rarefaction)
 
     @cached_property
     def resolved(self) -> Prepare:
-        """The preparation with nothing left to choose."""
+        """The `prepare` spec with every automatic choice filled in, including those that the surveys made."""
         spec = self.preparation.spec
         for position in self._refits:
             spec = self._steps[position].resolve(spec)
         return spec
 
     def frozen(self, asked: Prepare) -> Prepare:
-        """Return the preparation as a reference keeps it, given the request's own."""
+        """Return the `prepare` spec that a reference stores for later samples. `asked` is the spec in the request."""
         spec = self.resolved
         for step in self._steps:
             spec = step.freeze(asked, spec)
@@ -145,11 +147,13 @@ class Preparing:
             *self.preparation.warnings,
             *(warning for step in self._steps for warning in step.warnings(named)),
             *event_warnings(named),
-            *warn_about(too_small, "below_depth", f"These have fewer than {self.depth} events, and are used whole"),
+            *warn_about(
+                too_small, "below_depth", f"These samples have fewer than {self.depth} events, and are used whole"
+            ),
         ]
 
     def common_fields(self, reports: Sequence[PreparationReport], rows: Sequence[int] | None = None) -> CommonFields:
-        """Return the fields of every result on events. `rows` are the samples that it lists, by default all."""
+        """Return the fields that every `EventsResult` has. `rows` are the samples to list, by default all of them."""
         rows, frozen = range(len(self.samples)) if rows is None else rows, self.cohort.frozen
         recipe = frozen and Recipe.model_construct(prepare=self.resolved, summary=frozen.summary, metric=frozen.metric)
         return CommonFields(

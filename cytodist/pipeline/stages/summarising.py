@@ -52,9 +52,10 @@ class _Overview(NamedTuple):
 
 
 class Summarising:
-    """Gives each sample's summary and, where asked, its noise floor and its channels' levels.
+    """The stage that computes each sample's summary and, if asked, its noise floor and its channels' levels.
 
-    `metric` is what will compare the summaries. With `floor_seed`, each sample's noise floor is measured under it.
+    `metric` is the metric that will compare the summaries. If `floor_seed` is given, each sample's noise floor is
+    measured with that metric and seed. A level is a channel's trimmed mean, which a reference uses to detect drift.
     """
 
     def __init__(
@@ -100,14 +101,18 @@ class Summarising:
         return self.fitting.model
 
     def key(self, index: int) -> str:
-        """Return a hash of all that decides one sample's summary."""
+        """Return a hash of everything that decides one sample's summary."""
         return digest(self.preparing.key(index), self.fitting.key)
 
     def summarise(self, prepared: PreparedSample, model: Model) -> SummarisedSample:
         return SummarisedSample(summaries.summarise(self.spec, model, prepared.events), prepared.report)
 
     def _run(self, task: int) -> SummaryBatch:
-        """The three parts are cached apart, so that a job which needs no noise floor can share the summary."""
+        """Summarise one batch of samples.
+
+        A sample's summary, noise floor and levels are cached separately, so that a job can reuse the summary whether or
+        not it needs the other two.
+        """
         batch, key, metric, seed = self._batches[task], cache(self.key), self._metric, self._floor_seed
 
         def key_of(part: str) -> Callable[[int], CacheKey]:
@@ -119,7 +124,7 @@ class Summarising:
         levels = CachedValues(store, ChannelLevels, batch if self._with_levels else (), key_of("levels"))
 
         def one_sample(index: int) -> SummarisedSample:
-            prepared = cache(partial(self.preparing.prepared, index))  # Read only if a part is missing, and only once.
+            prepared = cache(partial(self.preparing.prepared, index))  # Run at most once, and only on a cache miss.
             try:
                 sample = summarised.get(index, lambda: self.summarise(prepared(), self.model))
                 if metric and seed is not None:
@@ -137,7 +142,7 @@ class Summarising:
         return SummaryBatch(samples, len(summarised.hits))
 
     def summarised(self, indexes: Iterable[int]) -> list[SummarisedSample]:
-        """Return some of the finished summaries."""
+        """Return the summaries of the samples at these indexes. This stage must have ended."""
         tasks = ((self._task_of[index], index) for index in indexes)
         return [self._batch(task).samples[index - self._batches[task].start] for task, index in tasks]
 
@@ -155,7 +160,7 @@ class Summarising:
         return self._overview.cached
 
     def noise_floors(self, indexes: Iterable[int] | None = None) -> list[Number] | None:
-        """Return the noise floors of some samples, by default of all. None if they were not asked for."""
+        """Return the noise floors of the given samples (by default all), or None if the job does not measure them."""
         floors = self._overview.noise_floors
         indexes = range(len(floors)) if indexes is None else indexes
         return None if self._floor_seed is None else [floors[index] for index in indexes]
@@ -183,33 +188,33 @@ class Summarising:
                 (short_name(preparation.channels[c], preparation.markers[c]) for c in unseen),
                 "uncut_channels",
                 'A change goes unseen in a channel that the bins never cut, unless you use emd with "center": '
-                '"sample". These are never cut',
+                '"sample". These channels are never cut',
             ),
         ]
 
     def outside_warnings(self) -> list[Notice]:
-        """Name the samples that have events far outside the bins of the job's reference."""
+        """Warn of the samples that have events far outside the bins of the job's reference."""
         limits, samples = outlier_limits(self.inputs.library()), enumerate(self.samples)
         far = (sample.name for index, sample in samples if limits.outside_reason(*self.summarised([index])))
         consequence = "" if self.spec.has_own_centres else ", so their distances are understated"
         return warn_about(far, "outside_bins", f"These samples have events far outside the frozen bins{consequence}")
 
     def common_fields(self, rows: Sequence[int] | None = None) -> CommonFields:
-        """Return the fields of every result on events. `rows` are the samples that it lists, by default all."""
+        """Return the fields that every `EventsResult` has. `rows` are the samples to list, by default all of them."""
         fields, unseen = self.preparing.common_fields(self._overview.reports, rows), self._unseen_channels()
         fields["uncut_channels"] = [fields["channels"][channel] for channel in unseen] or None
         fields["warnings"] += self._warnings(unseen)
         return fields
 
     def resolved_spec(self, spec: JobSpec) -> JsonObject:
-        """Return the request with all that this job has chosen."""
+        """Return the request as JSON, with every choice that this job has made filled in."""
         chosen = given(depth=self.preparing.depth)
         if not self.preparing.cohort.frozen:
             chosen |= given(prepare=self.preparing.resolved, summary=self.fitting.resolved, metric=self._metric)
         return spec.model_copy(update=chosen).as_json()
 
     def frozen_recipe(self, metric: MetricSpec) -> FrozenRecipe:
-        """Return all that was done to the samples, with nothing left to choose."""
+        """Return the recipe that was applied to the samples, with every automatic choice filled in."""
         preparation = self.preparing.preparation
         return FrozenRecipe(
             prepare=self.preparing.resolved,

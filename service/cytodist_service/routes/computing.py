@@ -20,7 +20,7 @@ starts_job = partial(
     status_code=202,
     response_model=Job,
     response_description="The job was accepted",
-    responses={200: {"model": Job, "description": "The job ended within Prefer: wait"}},
+    responses={200: {"model": Job, "description": "The job ended within the time given in `Prefer: wait`"}},
 )
 Starter = Callable[[jobs.AnyJobSpec], Awaitable[Response]]
 
@@ -48,7 +48,7 @@ Start = Annotated[Starter, Depends(_starter)]
 
 @starts_job("/v1/distances")
 async def start_distances(spec: jobs.DistancesSpec, start: Start) -> Response:
-    """Compute the distance between each two samples, or from each of `samples` to each of `against`."""
+    """Compute the distance between every pair of samples, or from each of `samples` to each of `against`."""
     return await start(spec)
 
 
@@ -66,7 +66,7 @@ async def start_references(spec: jobs.ReferenceSpec, start: Start) -> Response:
 
 @starts_job("/v1/neighbors")
 async def start_neighbors(spec: jobs.NeighborsSpec, start: Start) -> Response:
-    """Find each sample's nearest members of a reference, and judge whether it is like them."""
+    """Find each sample's nearest members of a reference, and judge whether the sample is like the members."""
     return await start(spec)
 
 
@@ -99,6 +99,6 @@ async def add_to_reference(id: str, addition: jobs.Addition, project: OwnProject
 async def rebuild_reference(
     id: str, project: OwnProject, start: Start, changes: jobs.Rebuild | None = None
 ) -> Response:
-    """Make a new reference from this one's members and recipe, with fresh bins and the default centres."""
+    """Make a new reference from this one's members and recipe, with refitted bins and the default centres."""
     await run_in_threadpool(project.references.get, id)
     return await start(jobs.RebuildSpec(reference=id, **(changes or jobs.Rebuild()).model_dump(exclude_unset=True)))

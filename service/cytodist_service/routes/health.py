@@ -28,36 +28,37 @@ class Health(BaseModel):
 
 
 class StoreGauges(Collector):
-    """Figures of the whole service, the same from every API process."""
+    """Prometheus gauges that describe the whole service, so every API process reports the same values."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         backend, directory = self.backend, self.backend.directory
+        cache_is_up = backend.cache.attempt(lambda p: p.ping()) is not None
         gauges = {
             "jobs_unfinished": ("Jobs that are queued or running", len(directory.markers(directory.pending))),
             "webhooks_owed": ("Webhooks not yet delivered", len(directory.markers(directory.webhooks))),
             "disk_free_bytes": ("Free space in the data directory", shutil.disk_usage(directory.root).free),
-            "cache_up": ("Whether the cache answers", backend.cache.attempt(lambda p: p.ping()) is not None),
+            "cache_up": ("Whether the cache answers", 1 if cache_is_up else 0),
         }
         with suppress(RedisError):
             gauges["workers"] = "Living workers", backend.workers.count_alive()
             gauges["shifts_waiting"] = "Entries in the queue", backend.queue.count
-        gauges["redis_up"] = "Whether Redis answers", "workers" in gauges
+        gauges["redis_up"] = "Whether Redis answers", 1 if "workers" in gauges else 0
         for name, (description, value) in gauges.items():
             yield GaugeMetricFamily(f"cytodist_{name}", description, value)
 
 
 @routes.get("/healthz", openapi_extra={"security": []})
 async def health() -> Health:
-    """The process lives."""
+    """Check that the API process is alive."""
     return Health()
 
 
 @routes.get("/readyz", responses=declared(503), openapi_extra={"security": []})
 def readiness(backend: TheBackend) -> Health:
-    """A job would run now: Redis answers, a worker is alive, and the data directory takes writes."""
+    """Check that a job could run now: Redis answers, a worker is alive, and the data directory can be written."""
     root = backend.directory.scratch.root
     if not backend.workers.count_alive():
         raise ServiceError("No worker is running.", "unavailable", 503)

@@ -59,7 +59,7 @@ def list_jobs(query: Annotated[JobQuery, Query()], project: OwnProject) -> JobPa
 
 @routes.get("/", response_class=HTMLResponse)
 def recent_jobs(project: OwnProject) -> Response:
-    """Show recent jobs to a person."""
+    """Show the most recent jobs as an HTML page."""
     page = report.pages.get_template("jobs.html").render(
         title="cytodist", jobs=list_jobs(JobQuery(limit=50), project).jobs
     )
@@ -74,7 +74,7 @@ async def get_job(id: str, request: Request, project: OwnProject, wait: Wait) ->
 
 @routes.post("/v1/jobs/{id}/cancel")
 def cancel_job(id: str, project: OwnProject) -> Job:
-    """Stop a job. One that has ended stays as it is."""
+    """Stop a job. A job that has already ended is not changed."""
     return Job.of(project, lifecycle.finish(project, id, None))
 
 
@@ -86,7 +86,7 @@ def delete_job(id: str, project: OwnProject) -> None:
 
 @routes.get("/v1/jobs/{id}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
 async def job_events(id: str, request: Request, project: OwnProject) -> Response:
-    """Stream the job without its result, as server-sent events, each time it changes and until it ends."""
+    """Stream the job as server-sent events, one for each change, until the job ends. The result is left out."""
     project.jobs.get(id)
 
     async def events() -> AsyncIterator[bytes]:
@@ -108,7 +108,7 @@ async def job_events(id: str, request: Request, project: OwnProject) -> Response
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )
 def get_result(id: str, query: Annotated[ResultQuery, Query()], project: OwnProject) -> Response:
-    """Get a result whole as JSON, or its table: the matrix, the diversities or the coordinates."""
+    """Get the whole result as JSON, or its table (the matrix, diversities or coordinates) as CSV, TSV or NPY."""
     record = project.succeeded(id)
     if query.format == "json":
         return chunked(project.jobs.result_json(record), JSON)
@@ -124,7 +124,7 @@ def get_result(id: str, query: Annotated[ResultQuery, Query()], project: OwnProj
 
 @routes.get("/v1/jobs/{id}/report", response_class=HTMLResponse)
 def get_report(id: str, project: OwnProject) -> Response:
-    """Get a result as one self-contained page, with the samples' metadata as it is now."""
+    """Get a result as one self-contained HTML page, which uses the samples' current metadata."""
     result = project.jobs.result(project.succeeded(id))
     matrix = project.jobs.matrix(result.request.job) if isinstance(result, AnalysisResult) else None
     page = report.render(result, list(map(project.sample_metadata, result.samples)), matrix)

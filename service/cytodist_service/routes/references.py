@@ -1,4 +1,4 @@
-"""Stored references. Making and extending one are jobs."""
+"""Stored references. Making or extending a reference is a job, so those endpoints are in `computing`."""
 
 from typing import Annotated
 
@@ -36,5 +36,5 @@ def get_reference(id: str, project: OwnProject) -> Reference:
 
 @routes.delete("/v1/references/{id}", status_code=204)
 def delete_reference(id: str, project: OwnProject) -> None:
-    """Delete a reference. Its samples stay."""
+    """Delete a reference. Its samples are not deleted."""
     changes.delete_reference(project, id)

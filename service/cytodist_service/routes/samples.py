@@ -29,8 +29,8 @@ routes = router("samples")
 class UploadQuery(Spec):
     name: Name | None = Field(None, description="By default the file's name without its extension")
     external_id: Name | None = None
-    metadata: str | None = Field(None, description="A JSON object")
-    sample_column: Name | None = Field(None, description="Splits a table into samples")
+    metadata: str | None = Field(None, description="Metadata for every uploaded sample, as a JSON object")
+    sample_column: Name | None = Field(None, description="The column whose values split a table into samples")
     weight_column: Name | None = None
 
 
@@ -42,7 +42,7 @@ class SampleQuery(Paging):
 
 
 class Patch(Spec):
-    metadata: Metadata = Field(description="Merged into the sample's. A null removes its key.")
+    metadata: Metadata = Field(description="Keys to merge into the sample's metadata. A null removes its key.")
 
 
 class Samples(BaseModel):
@@ -67,13 +67,16 @@ async def upload_samples(
     parsers: TheParsers,
     idempotency_key: IdempotencyKey = None,
 ) -> Samples:
-    """Store every sample of one or more files, or none of them. The format is told from the content."""
+    """Store the samples of one or more files. If any file is refused, nothing is stored.
+
+    Each file's format is detected from its content.
+    """
     options, limits = UploadOptions(**dict(query))._replace(metadata=_metadata(query.metadata)), project.limits
     slots, reading = asyncio.Semaphore(cores() + 2), list[asyncio.Task[list[StagedSample]]]()
 
     async def read(upload: Upload) -> list[StagedSample]:
         async with slots:
-            if await run_in_threadpool(is_fcs, upload.path):  # FCS is streamed, so it is safe to read here.
+            if await run_in_threadpool(is_fcs, upload.path):  # FCS is streamed, so this process can read it safely.
                 return await run_in_threadpool(stage, upload, options, limits)
             return await parsers.parse(upload_name(upload, options), stage, upload, options, limits)
 
@@ -89,7 +92,9 @@ async def upload_samples(
         staged = [each for task in reading for each in task.result()]
         limits.check("max_samples", len(staged), "The request has {} samples")
         if query.name and len(reading) > 1:
-            raise InputError("The query parameter name is for one file. Several files are named after themselves.")
+            raise InputError(
+                "The query parameter name is for one file. With several files, samples are named after their files."
+            )
         records = await run_in_threadpool(add_samples_once, project, staged, idempotency_key)
     return Samples(samples=list(map(Sample.of, records)))
 
@@ -116,5 +121,5 @@ def patch_sample(id: str, patch: Patch, project: OwnProject) -> Sample:
 
 @routes.delete("/v1/samples/{id}", status_code=204)
 def delete_sample(id: str, project: OwnProject) -> None:
-    """Delete a sample. Its data and cached summaries go once no other sample or unfinished job uses them."""
+    """Delete a sample. Its data and cached summaries are removed once no other sample or unfinished job uses them."""
     changes.delete_sample(project, id)

@@ -33,7 +33,9 @@ class Named(BaseModel, from_attributes=True):
 class SheetReport(BaseModel):
     matched: list[Named]
     unmatched_rows: list[UnmatchedRow]
-    unmatched_samples: list[Named] = Field(description=f"The newest {MAX_UNMATCHED} that no row is about")
+    unmatched_samples: list[Named] = Field(
+        description=f"The samples that no row names, up to the newest {MAX_UNMATCHED}"
+    )
 
 
 def _apply(project: Project, rows: list[Row], query: SheetQuery) -> SheetReport:

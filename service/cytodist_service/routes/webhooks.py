@@ -12,13 +12,15 @@ routes = APIRouter(tags=["jobs"])
 @routes.post(
     "job-ended",
     response_class=Response,
-    response_description="Any 2xx status acknowledges it. Any other but 410 leads to a retry.",
-    responses={410: {"description": "Stop sending it"}},
+    response_description="Any 2xx status acknowledges the webhook. Any other status except 410 leads to a retry.",
+    responses={410: {"description": "Stop sending this webhook"}},
 )
 def job_ended(
     body: WebhookBody,
-    webhook_id: Annotated[str, Header(description="The same in every retry")],
-    webhook_timestamp: Annotated[str, Header(description="When it was sent, in seconds since 1970")],
-    webhook_signature: Annotated[str, Header(description="As the Standard Webhooks specification says")],
+    webhook_id: Annotated[str, Header(description="The webhook's id, which is the same in every retry")],
+    webhook_timestamp: Annotated[str, Header(description="When the webhook was sent, in seconds since 1970")],
+    webhook_signature: Annotated[
+        str, Header(description="The signature that the Standard Webhooks specification defines")
+    ],
 ) -> None:
-    """Sent to a job's `callback_url` when the job ends. It can arrive more than once."""
+    """This webhook is sent to a job's `callback_url` when the job ends. It can arrive more than once."""
