@@ -54,7 +54,9 @@ def checked_weights(weights: Floats, unit: str, numbers: Ints) -> Floats:
     """
     bad = np.flatnonzero(~((weights >= 0) & (weights <= MAX_VALUE)))
     if len(bad):
-        raise ReadError(f"The weight of {unit} {numbers[bad[0]]} is {weights[bad[0]]}: it must be 0 or more.")
+        raise ReadError(
+            f"The weight of {unit} {numbers[bad[0]]} is {weights[bad[0]]}: it must be from 0 to {MAX_VALUE:g}."
+        )
     if not weights.any():
         raise ReadError(f"Every weight of the sample that starts at {unit} {numbers[0]} is 0.")
     return np.ascontiguousarray(weights, np.float64)

@@ -116,7 +116,7 @@ class InMemoryStore:
     def run(self, spec: AnyJobSpec, kind: type[R], thread_count: int | None, progress: Progress | None) -> R:
         """Resolve a request, schedule its tasks, run them on threads, and return the result, whose class is `kind`."""
         if thread_count and thread_count < 0:
-            raise InputError(f"threads must be at least 1, not {thread_count}.")
+            raise InputError(f"threads cannot be negative, but is {thread_count}.")
         job = pipeline.resolve(spec, self)
         if isinstance(job, ReferenceJob):  # A rebuilt reference takes the place of the old one.
             self._reference = None

@@ -97,7 +97,7 @@ def check_library_size(summary: SummarySpec, cohort: ResolvedCohort, members: in
 
 def _check_same_markers(frozen: FrozenRecipe, preparation: Preparation) -> None:
     clashes = [
-        f"{name} is {theirs} there but {ours} here"
+        f"{name} is {theirs} in the reference but {ours} here"
         for name, theirs, ours in zip(frozen.channels, frozen.markers, preparation.markers, strict=True)
         if theirs and ours and marker_key(theirs, name) != marker_key(ours, name)
     ]

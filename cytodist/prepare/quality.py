@@ -23,6 +23,10 @@ def _is_saturated(header: Header, channel: Channel) -> bool:
     return piles_up and profile.highest > 200 and profile.lowest < profile.highest
 
 
+def _was_read_differently(header: Header) -> bool:
+    return any(warning["code"] == READ_DIFFERENTLY["code"] for warning in header.warnings)
+
+
 def acquisition_warnings(cohort: Cohort) -> list[Notice]:
     """Return the warnings that can be found from the samples' headers, without reading their events."""
     saturated: dict[str, list[str]] = defaultdict(list)
@@ -51,7 +55,7 @@ def acquisition_warnings(cohort: Cohort) -> list[Notice]:
             "Detector voltages differ between samples, which shifts intensities",
         ),
         *warn_about(
-            (info.name for info, header, _ in cohort.samples if READ_DIFFERENTLY in header.warnings),
+            (info.name for info, header, _ in cohort.samples if _was_read_differently(header)),
             READ_DIFFERENTLY["code"],
             "This release splits the files of these samples differently, so upload those files again",
         ),

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cytodist.analysis.structure import dendrogram, ordination
@@ -41,9 +40,7 @@ def _structure(result: AnyResult) -> tuple[Dendrogram | None, Ordination | None]
     """
     if isinstance(result, AnalysisResult):
         return result.dendrogram, result.ordination
-    if not isinstance(result, DistancesResult) or result.against:
-        return None, None
-    if len(result.names) < 2 or not np.isfinite(result.matrix).all():
+    if not isinstance(result, DistancesResult) or not result.can_be_clustered:
         return None, None
     return dendrogram(result.matrix, result.names, "average"), ordination(result.matrix, 2)
 

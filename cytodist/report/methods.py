@@ -53,7 +53,7 @@ def _analysis(result: AnalysisResult) -> Iterator[str]:
     yield _clustering(spec.linkage)
     if result.permanova:
         strata = f" within levels of {spec.strata}" if spec.strata else ""
-        yield f"Groups were tested by PERMANOVA with {spec.permutations:,} permutations{strata}."
+        yield f"Groups were tested by PERMANOVA with up to {spec.permutations:,} permutations{strata}."
         if result.group_allows_for_batch:
             yield f"The test of {spec.group} allowed for {spec.batch}."
         if spec.subject:
@@ -72,7 +72,7 @@ def _sentences(result: AnyResult) -> Iterator[str]:
     if isinstance(result, DistancesResult | DiversityResult) and result.diversity:
         names = (measure_of(row).label.replace("_", " ") for row in result.diversity)
         yield f"Diversity was measured on the same summaries as {', '.join(names)}."
-    if isinstance(result, DistancesResult) and not result.against:
+    if isinstance(result, DistancesResult) and result.can_be_clustered:
         yield _clustering("average")
 
 

@@ -117,6 +117,11 @@ class DistancesResult(EventsResult):
         assert request.metric
         return Recipe(prepare=request.prepare, summary=request.summary, metric=request.metric)
 
+    @property
+    def can_be_clustered(self) -> bool:
+        """Whether the matrix is square, has at least two samples, and has no nulls."""
+        return not self.against and len(self.names) > 1 and bool(np.isfinite(self.matrix).all())
+
     def table(self, part: str | None = None) -> LabelledTable:
         if part in (None, "matrix"):
             columns = self.against_names or self.names

@@ -10,6 +10,7 @@ from cytodist.summaries.cut_trees import CutTree, assign
 from cytodist.summaries.pool import PooledEvents
 from cytodist.summaries.tree import regression_tree, unsuitable_outcome
 from cytodist.transport.shared import solve_pairs
+from cytodist.transport.solve import move_on_bins
 
 
 def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
@@ -28,7 +29,9 @@ def _error(spec: BumpedTree, pool: PooledEvents, bins: Ints) -> float:
     distances = np.full((samples, samples), np.inf)
     masses = table / table.sum(axis=1, keepdims=True)
     solved = solve_pairs(ground_distances(centres, centres, 2), masses, firsts.copy(), seconds.copy())
-    distances[firsts, seconds] = distances[seconds, firsts] = np.nan_to_num(solved, nan=0.0)
+    for pair in np.flatnonzero(np.isnan(solved)):  # The general solver has further ways to prove a plan optimal.
+        solved[pair] = move_on_bins(centres, masses[firsts[pair]], masses[seconds[pair]], 2).distance
+    distances[firsts, seconds] = distances[seconds, firsts] = solved
     return float(((pool.outcomes - pool.outcomes[distances.argmin(axis=1)]) ** 2).sum())
 
 

@@ -16,10 +16,7 @@ READ_DIFFERENTLY = Notice(
     code="read_differently",
     message="This release splits its file into samples differently. Upload the file again, and delete this sample.",
 )
-"""The warning on a sample that an earlier release stored, and whose file this release splits up differently.
-
-Stored headers are compared with this whole value, so a change of wording would stop them from matching.
-"""
+"""The warning on a sample that an earlier release stored, and whose file this release splits up differently."""
 
 
 def listed(items: Iterable[object], max_items: int = 8) -> str:

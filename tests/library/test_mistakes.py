@@ -27,7 +27,7 @@ def result():
         (lambda _: cytodist.distances([UPLOADED]), "use the Client"),
         (lambda _: cytodist.distances([TUBES[:1], TUBES[1:]]), "Join such lists"),
         (lambda _: cytodist.distances(TUBES, metric="emd"), 'metric: Input should be an object, such as {"type"'),
-        (lambda _: cytodist.distances(TUBES, threads=-1), "at least 1"),
+        (lambda _: cytodist.distances(TUBES, threads=-1), "cannot be negative"),
         (lambda _: cytodist.neighbors(TUBES, None), "a reference is what build_reference"),
         (lambda _: cytodist.analyse(None), "whole result"),
         (lambda _: cytodist.Library.load(__file__), "not a library"),

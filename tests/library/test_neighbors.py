@@ -78,7 +78,7 @@ def test_a_sample_on_another_scale_or_panel_is_refused(arrays, library):
     with pytest.raises(PreparationError, match="linear flow cytometry values"):
         cytodist.neighbors([np.arcsinh(arrays[120] / 150)], library)
     labelled = cytodist.build_reference([from_array(values[:, :1], ["PE::CD4"]) for values in arrays[:2]])
-    with pytest.raises(PreparationError, match="PE is CD4 there but CD8 here"):
+    with pytest.raises(PreparationError, match="PE is CD4 in the reference but CD8 here"):
         cytodist.neighbors([from_array(arrays[2][:, :1], ["PE::CD8"])], labelled)
 
 
