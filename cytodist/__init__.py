@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         neighbors,
         read,
         rebuild_reference,
+        remove_from_reference,
     )
     from cytodist.client import Client
     from cytodist.results import Result
@@ -53,6 +54,7 @@ __all__ = [
     "neighbors",
     "read",
     "rebuild_reference",
+    "remove_from_reference",
 ]
 
 

@@ -13,7 +13,8 @@ CytodistError
 ├── AuthenticationError   the request has no valid API key
 ├── ForbiddenError        the API key, or the web page that sent the request, may not do this
 ├── BusyError             too many jobs are waiting
-├── StoreError            this release cannot open the data directory
+├── UnavailableError      a server that the service depends on is away for now
+├── StoreError            what is stored is damaged, is not there, or is of a later release
 └── ServiceError          any other refusal by a server, or a failed job as its client sees it
 """
 
@@ -104,6 +105,11 @@ class BusyError(CytodistError):
 
 class StoreError(CytodistError):
     code = "unusable_data_directory"
+
+
+class UnavailableError(CytodistError):
+    code = "unavailable"
+    status = 503
 
 
 class ServiceError(CytodistError):

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -106,6 +107,9 @@ class SampleInfo(SampleLabel):
     """What a job or a reference keeps of a sample. `hash` identifies its data."""
 
     hash: str
+    sha256: str | None = None
+    """The hash of the file that the sample was read from."""
+    external_id: str | None = None
 
 
 class DescribedSample(NamedTuple):
@@ -135,6 +139,28 @@ def sample_hash(header: Header, values_digest: bytes, weights: Floats | None, la
     return digest.hexdigest()
 
 
+class SourceFile:
+    """The file that samples were read from. It is hashed only when a job first asks, so that reading stays fast."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._state_when_read = self._state()
+
+    def _state(self) -> tuple[int, int, int]:
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    @cached_property
+    def sha256(self) -> str | None:
+        """The file's hash, or None if the file has been changed or removed since it was read."""
+        try:
+            with self._path.open("rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+            return found if self._state() == self._state_when_read else None
+        except OSError:
+            return None
+
+
 @dataclass(frozen=True)
 class Sample:
     """A sample in memory. `cytodist.read` and `cytodist.from_array` make one."""
@@ -144,6 +170,7 @@ class Sample:
     events: Events = field(repr=False)
     metadata: Metadata = field(default_factory=dict)
     file: str | None = None
+    source: SourceFile | None = field(default=None, repr=False, compare=False)
 
     @cached_property
     def hash(self) -> str:

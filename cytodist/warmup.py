@@ -31,11 +31,18 @@ def is_compiled() -> bool:
     return _MARKER_FILE.exists()
 
 
+def warm_up_readers() -> None:
+    """Load only the kernels that reading a file needs."""
+    for dtype in (np.float32, np.float64):
+        api.from_array(np.random.default_rng(0).random((12, 2)).astype(dtype), ["CD3", "CD4"])
+
+
 def warm_up() -> None:
     """Run tiny jobs that call the kernels. The first time takes about a minute, and saves the compiled code on disk."""
     import sklearn.cluster  # noqa: F401  It is only imported, as k-means starts threads that make a later fork unsafe.
 
     load_pot()
+    warm_up_readers()
     rng = np.random.default_rng(0)
     samples = [
         api.from_array((rng.random((12, 2)) + k % 2).astype(dtype), name=str(k), metadata={"group": str(k % 2)})

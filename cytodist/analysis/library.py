@@ -21,10 +21,13 @@ from cytodist.summaries.types import Model
 class LibraryOutline(BaseModel):
     """What a request needs to know of a library before its job runs."""
 
+    id: str
     name: str
     frozen: FrozenRecipe
-    samples: list[str]
-    subject: str | None = None
+    subject: str | None
+    revision: int
+    size: int
+    """The number of members."""
 
 
 class _Description(BaseModel):
@@ -34,6 +37,7 @@ class _Description(BaseModel):
     frozen: FrozenRecipe
     members: list[SampleInfo]
     subject: str | None = None
+    revision: int = 1
 
 
 @dataclass(eq=False, repr=False)
@@ -53,6 +57,8 @@ class Library:
     nearest_distinct: Floats
     """Like `nearest`, but in a library with no `subject` it also skips members that are within counting noise. The
     outlier limit is set from these distances. NaN for a member whose distance was not measured."""
+    revision: int = 1
+    """This rises by one each time that members are added or removed."""
 
     def __repr__(self) -> str:
         return f"<Library '{self.name}' of {len(self.members)} members>"
@@ -69,11 +75,40 @@ class Library:
 
     @property
     def outline(self) -> LibraryOutline:
-        ids = [member.id for member in self.members]
-        return LibraryOutline(name=self.name, frozen=self.frozen, samples=ids, subject=self.subject)
+        """The library's outline. In one process, a library's id is its name."""
+        return LibraryOutline(
+            id=self.name,
+            name=self.name,
+            frozen=self.frozen,
+            subject=self.subject,
+            revision=self.revision,
+            size=len(self.members),
+        )
+
+    def with_members(self, members: list[SampleInfo], summarised: list[SummarisedSample]) -> "Library":
+        """Return the next revision, with these members. Their spacings are still to be measured."""
+        unmeasured = np.full(len(members), np.nan)
+        return Library(
+            self.name,
+            self.frozen,
+            self.model,
+            members,
+            summarised,
+            self.subject,
+            unmeasured,
+            unmeasured,
+            self.revision + 1,
+        )
+
+    def without_member(self, id: str) -> "Library":
+        """Like `with_members`, with all the members but one."""
+        kept = [index for index, member in enumerate(self.members) if member.id != id]
+        return self.with_members([self.members[k] for k in kept], [self.summarised[k] for k in kept])
 
     def to_bytes(self) -> bytes:
-        description = _Description(name=self.name, frozen=self.frozen, members=self.members, subject=self.subject)
+        description = _Description(
+            name=self.name, frozen=self.frozen, members=self.members, subject=self.subject, revision=self.revision
+        )
         spacings = {"nearest": self.nearest, "nearest_distinct": self.nearest_distinct}
         return library_file.write(description, self.model, library_file.member_arrays(self.summarised) | spacings)
 
@@ -116,5 +151,5 @@ class Library:
         summarised = library_file.members_from(arrays, len(described.frozen.channels))
         nearest = np.asarray(arrays["nearest"])
         nearest_distinct = arrays.get("nearest_distinct", nearest)  # Format 1 stores only `nearest`.
-        frozen, members = described.frozen, described.members
-        return cls(described.name, frozen, model, members, summarised, described.subject, nearest, nearest_distinct)
+        name, frozen, members, subject = described.name, described.frozen, described.members, described.subject
+        return cls(name, frozen, model, members, summarised, subject, nearest, nearest_distinct, described.revision)

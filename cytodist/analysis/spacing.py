@@ -5,6 +5,7 @@ Replicates are the samples of one subject or, if the library names no subjects, 
 of each other.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,9 +14,7 @@ import numpy as np
 from cytodist.analysis.library import Library
 from cytodist.analysis.search import search
 from cytodist.metadata import as_groups
-from cytodist.numeric.arrays import Floats
-from cytodist.sample import SampleInfo
-from cytodist.summaries.summarised_sample import SummarisedSample
+from cytodist.numeric.arrays import Floats, Ints
 
 MAX_REPLICATES = 8
 """At most this many members are skipped as one member's replicates. If more are within its counting noise, the library
@@ -27,6 +26,8 @@ NOISE_MARGIN = 1.5
 MAX_LIMIT_SETTERS = 256
 """At most this many distinct members, picked by their hash, set the outlier limit. The number is capped because
 skipping a member's replicates takes a second search."""
+RADIUS_MARGIN = 1e-8
+"""A distance that is solved again from its other end can differ by rounding."""
 
 
 class Spacing(NamedTuple):
@@ -74,28 +75,60 @@ def with_spacings(library: Library, rows: Floats) -> Library:
     return replace(library, nearest=nearest, nearest_distinct=nearest_distinct)
 
 
-def extended(library: Library, members: list[SampleInfo], summarised: list[SummarisedSample]) -> Library:
-    """Return the library with the samples added that are not yet members.
+class Change(NamedTuple):
+    """What a search from one added or removed member found."""
 
-    An old member's spacing is measured again only if the new members may have changed it.
+    spacing: Spacing | None
+    """The spacing of an added member."""
+    affected: list[int]
+    """The other members whose spacings it may alter, by their index in the revised library."""
+
+
+class SpacingUpdate:
+    """Works out the spacings of a revised library, and measures again only those that the revision may alter.
+
+    A member's spacing depends only on the members within its radius, which is the larger of its two distances.
     """
-    known, old = {member.id for member in library.members}, len(library.members)
-    new = [k for k, member in enumerate(members) if member.id not in known]
-    grown = replace(
-        library,
-        members=library.members + [members[k] for k in new],
-        summarised=library.summarised + [summarised[k] for k in new],
-    )
-    meter = SpacingMeter(grown)
-    distinct = np.where(meter.sets_limit[:old], library.nearest_distinct, np.nan)
-    rows = np.column_stack([library.nearest, distinct]).tolist()
-    radii = np.concatenate([np.fmax(library.nearest, distinct), np.zeros(len(new))])
-    allows_more_replicates = old // MEMBERS_PER_REPLICATE < meter.max_replicates
-    is_stale = np.full(old, allows_more_replicates)
-    for k in range(old, len(grown.members)):
-        distances = meter.distances(k, 1, radii)
-        is_stale |= distances[:old] <= radii[:old]
-        rows.append(meter.of(k, distances))
-    for k in np.flatnonzero(is_stale).tolist():
-        rows[k] = meter.of(k)
-    return with_spacings(grown, np.array(rows))
+
+    def __init__(self, old: Library, revised: Library) -> None:
+        self.meter, self._old_meter = SpacingMeter(revised), SpacingMeter(old)
+        old_indexes = {member.id: index for index, member in enumerate(old.members)}
+        origins = np.array([old_indexes.get(member.id, -1) for member in revised.members])
+        self._added, self._kept = np.flatnonzero(origins < 0), np.flatnonzero(origins >= 0)
+        self._kept_in_old = origins[self._kept]
+        self._removed = np.setdiff1d(np.arange(len(old.members)), self._kept_in_old)
+        self.change_count = len(self._added) + len(self._removed)
+        distinct = np.where(self.meter.sets_limit[self._kept], old.nearest_distinct[self._kept_in_old], np.nan)
+        self._kept_rows = np.column_stack([old.nearest[self._kept_in_old], distinct])
+        self._radii = np.fmax(self._kept_rows[:, 0], distinct) * (1 + RADIUS_MARGIN)
+
+    def _search(self, meter: SpacingMeter, member: int, kept: Ints) -> tuple[Floats, list[int]]:
+        """Return a member's distances, and the kept members whose radius it lies in. `kept` indexes that library."""
+        radii = np.zeros(len(meter.library.members))
+        radii[kept] = self._radii
+        distances = meter.distances(member, 1, radii)
+        return distances, self._kept[distances[kept] <= self._radii].tolist()
+
+    def change(self, number: int) -> Change:
+        """Search from one of the `change_count` members that come or go. The added ones are numbered first."""
+        if number < len(self._added):
+            distances, affected = self._search(self.meter, self._added[number], self._kept)
+            return Change(self.meter.of(self._added[number], distances), affected)
+        removed = self._removed[number - len(self._added)]
+        return Change(None, self._search(self._old_meter, removed, self._kept_in_old)[1])
+
+    def stale_members(self, changes: Sequence[Change]) -> list[int]:
+        """Return the kept members that must be measured again, given all the changes."""
+        if self.meter.max_replicates != self._old_meter.max_replicates:
+            return list(self._kept.tolist())
+        now_sets_limit = self.meter.sets_limit[self._kept] & np.isnan(self._kept_rows[:, 1])
+        return sorted({*self._kept[now_sets_limit].tolist(), *(k for change in changes for k in change.affected)})
+
+    def library(self, changes: Sequence[Change], measured: Mapping[int, Spacing]) -> Library:
+        """Return the revised library, given all the changes and the stale members' new spacings."""
+        rows = np.empty((len(self.meter.library.members), 2))
+        rows[self._kept] = self._kept_rows
+        added = zip(self._added.tolist(), (change.spacing for change in changes), strict=False)
+        for member, spacing in (*added, *measured.items()):
+            rows[member] = spacing
+        return with_spacings(self.meter.library, rows)

@@ -3,7 +3,13 @@
 from cytodist.analysis.library import Library
 from cytodist.api.jobs import analyse, distances, diversity, evaluate, explain
 from cytodist.api.points import emd
-from cytodist.api.references import build_reference, extend_reference, neighbors, rebuild_reference
+from cytodist.api.references import (
+    build_reference,
+    extend_reference,
+    neighbors,
+    rebuild_reference,
+    remove_from_reference,
+)
 from cytodist.io.files import from_array, read
 from cytodist.sample import Sample
 
@@ -22,4 +28,5 @@ __all__ = [
     "neighbors",
     "read",
     "rebuild_reference",
+    "remove_from_reference",
 ]

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from cytodist.analysis.library import Library
 from cytodist.errors import InputError
 from cytodist.pipeline.in_memory import InMemoryStore
-from cytodist.results import AdditionResult, NeighborsResult, ReferenceResult
+from cytodist.results import AdditionResult, NeighborsResult, ReferenceResult, RemovalResult
 from cytodist.sample import Sample
-from cytodist.specs.arguments import MetricLike, PrepareLike, Progress, SummaryLike
+from cytodist.specs.arguments import MetricLike, PrepareLike, Progress, RenamingLike, SummaryLike
 from cytodist.specs.base import parse
-from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, RebuildSpec, ReferenceSpec
+from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, RebuildSpec, ReferenceSpec, RemovalSpec
 from cytodist.text.json import given
 from cytodist.text.messages import quoted
 
@@ -66,6 +66,7 @@ def extend_reference(
     reference: Library,
     samples: Iterable[Sample | ArrayLike],
     *,
+    prepare: RenamingLike | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Library:
@@ -77,6 +78,8 @@ def extend_reference(
         The reference to extend. It is not changed.
     samples : iterable of Sample or array
         The samples to add. A sample that has the same name and data as a member is skipped.
+    prepare : dict, optional
+        As in `neighbors`.
     threads, progress
         As in `distances`.
 
@@ -92,8 +95,39 @@ def extend_reference(
     <Library 'healthy' of 8 members>
     """
     store = InMemoryStore(reference)
-    spec = parse(AdditionSpec, given(samples=store.add(samples), reference=store.library().name))
+    spec = parse(AdditionSpec, given(samples=store.add(samples), reference=store.library().name, prepare=prepare))
     store.run(spec, AdditionResult, threads, progress)
+    return store.library()
+
+
+def remove_from_reference(
+    reference: Library, sample: str, *, threads: int | None = None, progress: Progress | None = None
+) -> Library:
+    """Return a reference without one of its members, and with the same recipe and bins.
+
+    Parameters
+    ----------
+    reference : Library
+        The reference. It is not changed.
+    sample : str
+        The member's id, as `neighbors` gives it. That is the member's name, unless several members share the name.
+    threads, progress
+        As in `distances`.
+
+    Returns
+    -------
+    Library
+
+    Examples
+    --------
+    >>> import numpy as np, cytodist
+    >>> healthy = cytodist.build_reference(np.random.default_rng(0).normal(size=(6, 500, 2)), "healthy")
+    >>> cytodist.remove_from_reference(healthy, "3")
+    <Library 'healthy' of 5 members>
+    """
+    store = InMemoryStore(reference)
+    spec = parse(RemovalSpec, given(sample=sample, reference=store.library().name))
+    store.run(spec, RemovalResult, threads, progress)
     return store.library()
 
 
@@ -150,6 +184,7 @@ def neighbors(
     *,
     k: int = 5,
     predict: str | None = None,
+    prepare: RenamingLike | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> NeighborsResult:
@@ -165,6 +200,8 @@ def neighbors(
         How many neighbours to find. The search is exact.
     predict : str, optional
         A metadata key of the members, whose value is predicted for each query.
+    prepare : dict, optional
+        Only `aliases`, for samples whose channels have other names: ``{"aliases": {"FL1-A": "FITC-A"}}``.
     threads, progress
         As in `distances`.
 
@@ -182,5 +219,5 @@ def neighbors(
     [False, True]
     """
     store = InMemoryStore(reference)
-    fields = given(samples=store.add(samples), reference=store.library().name, k=k, predict=predict)
+    fields = given(samples=store.add(samples), reference=store.library().name, k=k, predict=predict, prepare=prepare)
     return store.run(parse(NeighborsSpec, fields), NeighborsResult, threads, progress)

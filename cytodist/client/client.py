@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         ExplanationResult,
         NeighborsResult,
         ReferenceResult,
+        RemovalResult,
     )
     from cytodist.specs.arguments import (
         CandidatesLike,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         MetricLike,
         PrepareLike,
         Progress,
+        RenamingLike,
         SummaryLike,
     )
     from cytodist.specs.jobs import Linkage
@@ -49,6 +51,8 @@ class Client(Connection):
     that `upload` returned or as its id, and give a reference as its id. Each computing method waits for its job, and
     also takes these arguments:
 
+    - `name` and `metadata`, which are the job's own, and by which it can be found
+    - `keep_days`, after which the server deletes the ended job
     - `callback_url`, where the server sends a signed webhook when the job ends
     - `progress` and `timeout`, as in `wait`
 
@@ -225,6 +229,10 @@ class Client(Connection):
         depth: DepthLike | None = None,
         noise_floor: bool | None = None,
         seed: int | None = None,
+        revision: int | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -237,7 +245,9 @@ class Client(Connection):
             `samples` are the rows of the matrix. `against` are its columns, if they differ from the rows.
         reference, prepare, summary, metric, depth, noise_floor, seed
             As in `cytodist.distances`.
-        callback_url, progress, timeout
+        revision : int, optional
+            The revision of the reference. By default the latest.
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -259,6 +269,10 @@ class Client(Connection):
             depth=depth,
             noise_floor=noise_floor,
             seed=seed,
+            revision=revision,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("DistancesResult", self.run("/v1/distances", progress, timeout, **fields))
@@ -272,6 +286,9 @@ class Client(Connection):
         measures: MeasuresLike | None = None,
         depth: DepthLike | None = None,
         seed: int | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -282,7 +299,7 @@ class Client(Connection):
         ----------
         samples, prepare, summary, measures, depth, seed
             As in `cytodist.diversity`.
-        callback_url, progress, timeout
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -301,6 +318,9 @@ class Client(Connection):
             measures=measures,
             depth=depth,
             seed=seed,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("DiversityResult", self.run("/v1/diversity", progress, timeout, **fields))
@@ -319,6 +339,10 @@ class Client(Connection):
         seed: int | None = None,
         moves: int | None = None,
         permutations: int | None = None,
+        revision: int | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -331,7 +355,9 @@ class Client(Connection):
             As in `cytodist.explain`.
         job : DistancesResult or str, optional
             A distances job that holds both samples, or its id.
-        callback_url, progress, timeout
+        revision : int, optional
+            The revision of the reference. By default the latest.
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -354,6 +380,10 @@ class Client(Connection):
             seed=seed,
             moves=moves,
             permutations=permutations,
+            revision=revision,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("ExplanationResult", self.run("/v1/explanations", progress, timeout, **fields))
@@ -371,6 +401,9 @@ class Client(Connection):
         axes: int | None = None,
         permutations: int | None = None,
         seed: int | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -383,7 +416,7 @@ class Client(Connection):
             A distances job with a square matrix, or its id.
         group, batch, subject, strata, outcome, linkage, axes, permutations, seed
             As in `cytodist.analyse`.
-        callback_url, progress, timeout
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -407,6 +440,9 @@ class Client(Connection):
             axes=axes,
             permutations=permutations,
             seed=seed,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("AnalysisResult", self.run("/v1/analyses", progress, timeout, **fields))
@@ -422,6 +458,9 @@ class Client(Connection):
         holdout: bool | None = None,
         permutations: int | None = None,
         seed: int | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -432,7 +471,7 @@ class Client(Connection):
         ----------
         samples, prepare, candidates, outcome, batch, holdout, permutations, seed
             As in `cytodist.evaluate`.
-        callback_url, progress, timeout
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -454,6 +493,9 @@ class Client(Connection):
             holdout=holdout,
             permutations=permutations,
             seed=seed,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("EvaluationResult", self.run("/v1/evaluations", progress, timeout, **fields))
@@ -467,6 +509,8 @@ class Client(Connection):
         summary: SummaryLike | None = None,
         metric: MetricLike | None = None,
         subject: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -477,7 +521,7 @@ class Client(Connection):
         ----------
         samples, name, prepare, summary, metric, subject
             As in `cytodist.build_reference`.
-        callback_url, progress, timeout
+        metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -496,6 +540,8 @@ class Client(Connection):
             summary=summary,
             metric=metric,
             subject=subject,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("ReferenceResult", self.run("/v1/references", progress, timeout, **fields)).reference
@@ -505,6 +551,10 @@ class Client(Connection):
         reference: str,
         samples: Sequence[StoredSample | str],
         *,
+        prepare: RenamingLike | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -517,7 +567,9 @@ class Client(Connection):
             The reference's id.
         samples : list of dict or str
             The samples to add.
-        callback_url, progress, timeout
+        prepare
+            As in `cytodist.neighbors`.
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -530,9 +582,49 @@ class Client(Connection):
         >>> client.extend_reference(reference, tubes[5:6]).names
         ['healthy_6']
         """
-        fields = given(samples=sample_ids(samples), callback_url=callback_url)
+        fields = given(
+            samples=sample_ids(samples),
+            prepare=prepare,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
+            callback_url=callback_url,
+        )
         endpoint = f"/v1/references/{reference_id(reference)}/samples"
         return cast("AdditionResult", self.run(endpoint, progress, timeout, **fields))
+
+    def remove_from_reference(
+        self,
+        reference: str,
+        sample: StoredSample | str,
+        *,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> RemovalResult:
+        """Take a member out of a reference. Earlier revisions keep it.
+
+        Parameters
+        ----------
+        reference : str
+            The reference's id.
+        sample : dict or str
+            The member or its id.
+        progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        RemovalResult
+
+        Examples
+        --------
+        >>> reference = client.build_reference(tubes[:6], "healthy donors")
+        >>> client.remove_from_reference(reference, tubes[0]).provenance["revision"]
+        2
+        """
+        path = f"/v1/references/{reference_id(reference)}/samples/{sample_id(sample)}"
+        job = self.request("DELETE", path, headers={"Prefer": "wait=1"}).json()["id"]
+        return cast("RemovalResult", self.wait(job, progress, timeout))
 
     def rebuild_reference(
         self,
@@ -540,6 +632,8 @@ class Client(Connection):
         *,
         name: str | None = None,
         subject: str | EllipsisType | None = ...,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -552,7 +646,7 @@ class Client(Connection):
             The old reference's id. That reference is kept until you delete it.
         name, subject
             As in `cytodist.rebuild_reference`.
-        callback_url, progress, timeout
+        metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -565,7 +659,9 @@ class Client(Connection):
         >>> old = client.build_reference(tubes[:6], "healthy", summary={"type": "sum_of_squares", "center": "mean"})
         >>> new = client.rebuild_reference(old, name="healthy, with own centres")
         """
-        fields = given(name=name, callback_url=callback_url) | ({} if subject is ... else {"subject": subject})
+        fields = given(name=name, metadata=metadata, keep_days=keep_days, callback_url=callback_url) | (
+            {} if subject is ... else {"subject": subject}
+        )
         endpoint = f"/v1/references/{reference_id(reference)}/rebuild"
         return cast("ReferenceResult", self.run(endpoint, progress, timeout, **fields)).reference
 
@@ -576,6 +672,11 @@ class Client(Connection):
         *,
         k: int | None = None,
         predict: str | None = None,
+        revision: int | None = None,
+        prepare: RenamingLike | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
         callback_url: str | None = None,
         progress: Progress | None = None,
         timeout: float | None = None,
@@ -586,7 +687,11 @@ class Client(Connection):
         ----------
         samples, reference, k, predict
             As in `cytodist.neighbors`.
-        callback_url, progress, timeout
+        revision : int, optional
+            The revision of the reference. By default the latest.
+        prepare
+            As in `cytodist.neighbors`.
+        name, metadata, keep_days, callback_url, progress, timeout
             See `Client`.
 
         Returns
@@ -604,6 +709,11 @@ class Client(Connection):
             reference=reference_id(reference),
             k=k,
             predict=predict,
+            revision=revision,
+            prepare=prepare,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
             callback_url=callback_url,
         )
         return cast("NeighborsResult", self.run("/v1/neighbors", progress, timeout, **fields))

@@ -19,7 +19,7 @@ from cytodist.io.json_sample import read_json
 from cytodist.io.parsed_sample import ParsedSample, complete
 from cytodist.io.unpack import first_bytes, unpacked
 from cytodist.limits import DEFAULT_LIMITS, MAX_SIDE_FILE_BYTES, Limits
-from cytodist.sample import Events, Sample
+from cytodist.sample import Events, Sample, SourceFile
 
 EXTENSION = re.compile(r"\.(fcs|lmd|mqd|csv|tsv|txt|xlsx|parquet|json)(\.gz)?$|\.gz$", re.IGNORECASE)
 _START_BYTES = 64
@@ -80,10 +80,15 @@ def sample_name(parsed: ParsedSample, index: int, name: str) -> str:
     return (parsed.name or (f"{name}#{index + 1}" if index else name))[:512]
 
 
-def _in_memory(parsed: ParsedSample, name: str, metadata: Mapping[str, object] | None, file: str | None) -> Sample:
-    return Sample(
-        name, parsed.header, Events(complete(parsed), parsed.weights, parsed.labels), dict(metadata or {}), file
-    )
+def _in_memory(
+    parsed: ParsedSample,
+    name: str,
+    metadata: Mapping[str, object] | None,
+    file: str | None = None,
+    source: SourceFile | None = None,
+) -> Sample:
+    events = Events(complete(parsed), parsed.weights, parsed.labels)
+    return Sample(name, parsed.header, events, dict(metadata or {}), file, source)
 
 
 def read(
@@ -127,9 +132,10 @@ def read(
     ('healthy_1', 2000)
     """
     path = Path(path)
+    source = SourceFile(path)
     with reading(path.name), unpacked(path, limits) as file:
         return [
-            _in_memory(parsed, sample_name(parsed, index, stem(path.name)), metadata, path.name)
+            _in_memory(parsed, sample_name(parsed, index, stem(path.name)), metadata, path.name, source)
             for index, parsed in enumerate(parse_file(file, limits, sample_column, weight_column))
         ]
 
@@ -175,4 +181,4 @@ def from_array(
     """
     channels = column_names(events) if channels is None else channels
     with reading(name):
-        return _in_memory(read_array(events, channels, weights, DEFAULT_LIMITS), name, metadata, None)
+        return _in_memory(read_array(events, channels, weights, DEFAULT_LIMITS), name, metadata)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -62,16 +63,27 @@ def samples_named(text: str, find: Finder) -> dict[str, str]:
     return {sample.id: sample.hash for sample in [sample for sample in alike if text in sample.names] or alike}
 
 
+def _common(first: dict[str, str], second: dict[str, str]) -> dict[str, str]:
+    fewer, more = sorted((first, second), key=len)
+    return {id: hash for id, hash in fewer.items() if id in more}
+
+
+def _hold_one_data_set(samples: dict[str, str]) -> bool:
+    first = next(iter(samples.values()), None)
+    return first is not None and all(hash == first for hash in samples.values())
+
+
 def match_rows(rows: Iterable[Row], find: Finder) -> tuple[dict[str, Metadata], list[UnmatchedRow]]:
     """Return the metadata for each sample id, and the rows that fit no sample or several different ones."""
     matched: dict[str, Row] = {}
     unmatched = []
+    candidates_of = cache(partial(samples_named, find=find))  # Many rows may give a name that many samples share.
     for row in rows:
         samples: dict[str, str] = {}
         for key in row.keys:  # Each further key narrows the choice, but is ignored if no sample would be left.
-            candidates = samples_named(key, find)
-            samples = {id: hash for id, hash in samples.items() if id in candidates} or samples or candidates
-        if len(set(samples.values())) != 1:
+            candidates = candidates_of(key)
+            samples = _common(samples, candidates) or samples or candidates
+        if not _hold_one_data_set(samples):
             reason = f"It fits {len(samples)} different samples." if samples else "No sample has this name."
             unmatched.append(UnmatchedRow(line=row.line, key=next(iter(row.keys), ""), reason=reason))
             continue

@@ -4,16 +4,21 @@ Kernels release the GIL. They are single-threaded, because a child process dies 
 has run.
 
 Numba's cache notices an edit to a kernel's own file, but not an edit to the kernels that it calls from other files.
-Compiled code is therefore kept in a folder that is named by a hash of every source file that uses this module.
+Compiled code is therefore kept in a folder that is named by a hash of every source file that uses this module. The hash
+also covers all else that makes Numba compile again, such as the processor, so that `warmup` can tell when it will.
 """
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding as llvm
+
+from cytodist.numeric.kernel_cache import cache_root
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,9 +26,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 def _cache_folder() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
     version = hashlib.sha256(b"".join(text for text in sources if b"cytodist.numeric.jit" in text))
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.environ.get("NUMBA_CACHE_DIR") or os.path.join(home, "cytodist")
-    return os.path.join(root, version.hexdigest()[:16])
+    processor = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name() + llvm.get_host_cpu_features().flatten()
+    version.update(f"{processor} {numba.__version__} {sys.version_info[:2]} {Path(__file__).parent}".encode())
+    return str(cache_root() / version.hexdigest()[:16])
 
 
 CACHE_FOLDER = _cache_folder()

@@ -17,14 +17,15 @@ from cytodist.pipeline.jobs import (
     explanation,
     neighbors,
     reference,
+    removal,
 )
+from cytodist.pipeline.memory import check_memory
 from cytodist.pipeline.resolved import ResolvedJob
 from cytodist.pipeline.schedule import Schedule
 from cytodist.specs import jobs as specs
 
 
-def resolve(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
-    """Check a request, and return it as a job that holds everything its tasks need to know. This reads no events."""
+def _resolve_kind(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
     match spec:
         case specs.DistancesSpec():
             return distances.resolve(spec, catalog)
@@ -36,6 +37,8 @@ def resolve(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
             return reference.resolve_rebuild(spec, catalog)
         case specs.AdditionSpec():
             return addition.resolve(spec, catalog)
+        case specs.RemovalSpec():
+            return removal.resolve(spec, catalog)
         case specs.NeighborsSpec():
             return neighbors.resolve(spec, catalog)
         case specs.ExplanationSpec():
@@ -46,6 +49,13 @@ def resolve(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
             return analysis.resolve(spec, catalog)
         case _:
             assert_never(spec)
+
+
+def resolve(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
+    """Check a request, and return it as a job that holds everything its tasks need to know. This reads no events."""
+    job = _resolve_kind(spec, catalog)
+    check_memory(job, catalog.limits)
+    return job
 
 
 def schedule(job: ResolvedJob, inputs: TaskInputs) -> Schedule:
@@ -59,6 +69,8 @@ def schedule(job: ResolvedJob, inputs: TaskInputs) -> Schedule:
             return reference.ReferenceRun(job, inputs).schedule()
         case resolved.AdditionJob():
             return addition.schedule(job, inputs)
+        case resolved.RemovalJob():
+            return removal.schedule(job, inputs)
         case resolved.NeighborsJob():
             return neighbors.NeighborsRun(job, inputs).schedule()
         case resolved.ExplanationJob():

@@ -136,13 +136,6 @@ class SummaryCosts:
         solved = min(members, solved_at_least + 3 * k + members / 50) if is_pruned else members
         return 2e-4 + bound_seconds * members + solved * self.pair_seconds(metric)
 
-    def addition_seconds(self, metric: MetricSpec, members: int) -> float:
-        """Return the time to add one sample to a library.
-
-        That takes one search from the new sample, and one from each of the few members whose nearest it becomes.
-        """
-        return 4 * self.search_seconds(metric, members)
-
     def diversity_seconds(self, measure: MeasureSpec, events: int) -> float:
         is_quadratic = visits_all_pairs(measure) or self.spec.form is Form.DENSITY
         pairs = self.spec.size(events, self.channels) ** 2 if is_quadratic else 0

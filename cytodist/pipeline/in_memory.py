@@ -1,6 +1,6 @@
 """Run jobs on samples in memory. `InMemoryStore` is both the `Catalog` and the `TaskInputs` of such a job."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,7 +17,7 @@ from cytodist.numeric.arrays import Floats
 from cytodist.pipeline import threads
 from cytodist.pipeline.cache import Cache
 from cytodist.pipeline.identity import matching_ids
-from cytodist.pipeline.resolved import FittedRecipe, ReferenceJob
+from cytodist.pipeline.resolved import FittedRecipe
 from cytodist.pipeline.schedule import TaskOutputs
 from cytodist.results import AnyResult, DistancesResult
 from cytodist.sample import DescribedSample, Events, Metadata, Sample, SampleInfo
@@ -26,7 +26,6 @@ from cytodist.specs.jobs import AnyJobSpec
 from cytodist.specs.recipe import FrozenRecipe
 from cytodist.summaries.types import Model, expect
 
-T = TypeVar("T")
 R = TypeVar("R", bound=AnyResult)
 
 
@@ -75,7 +74,7 @@ class InMemoryStore:
     A sample's id is its name, with a number after it if that name is taken.
     """
 
-    limits, cache = DEFAULT_LIMITS, Cache()
+    limits, cache, min_task_seconds = DEFAULT_LIMITS, Cache(), 0.01
 
     def __init__(self, reference: Library | None = None, earlier: DistancesResult | None = None) -> None:
         self._reference = None if reference is None else _checked_library(reference)
@@ -118,31 +117,40 @@ class InMemoryStore:
         if thread_count and thread_count < 0:
             raise InputError(f"threads cannot be negative, but is {thread_count}.")
         job = pipeline.resolve(spec, self)
-        if isinstance(job, ReferenceJob):  # A rebuilt reference takes the place of the old one.
-            self._reference = None
         schedule = pipeline.schedule(job, self)
-        result, fitted = threads.run(schedule, self.outputs, thread_count or threads.cores(), progress)
-        self.outputs = TaskOutputs()
+        result, fitted, library = threads.run(schedule, self.outputs, thread_count or threads.cores(), progress)
+        self.outputs, self._reference = TaskOutputs(), library or self._reference
         result = result.with_plain_values()
         if fitted:
-            infos = [self.describe(id).info.model_copy(update={"metadata": {}}) for id in self.samples]
+            infos = [self._info(id).model_copy(update={"metadata": {}}) for id in self.samples]
             result = LocalDistances(result, fitted, infos)
         return expect(result, kind)
 
+    def _info(self, id: str) -> SampleInfo:
+        own = self.samples[id]
+        sha256 = own.source.sha256 if own.source else None
+        return SampleInfo(
+            id=id, name=own.name, hash=own.hash, events=own.header.events, metadata=own.metadata, sha256=sha256
+        )
+
     # The Catalog protocol.
 
-    def describe(self, sample: str) -> DescribedSample:
-        own = self.samples[sample]
-        info = SampleInfo(id=sample, name=own.name, hash=own.hash, events=own.header.events, metadata=own.metadata)
-        return DescribedSample(info, own.header, own.file)
+    def describe(self, samples: Sequence[str]) -> list[DescribedSample]:
+        return [DescribedSample(self._info(id), self.samples[id].header, self.samples[id].file) for id in samples]
 
     def gate_file(self, name: str) -> Path:
         if not Path(name).is_file():
             raise InputError(f"There is no gate file '{name}'.")
         return Path(name)
 
-    def outline(self, reference: str) -> LibraryOutline:
+    def outline(self, reference: str, revision: int | None = None) -> LibraryOutline:
         return self.library().outline
+
+    def member_ids(self, reference: str) -> list[str]:
+        return [member.id for member in self.library().members]
+
+    def member(self, id: str) -> SampleInfo:
+        return next(member for member in self.library().members if member.id == id)
 
     def distances(self, job: str) -> DistancesResult:
         return expect(self._earlier, DistancesResult)
@@ -150,11 +158,8 @@ class InMemoryStore:
     def recipe_of(self, job: str) -> FrozenRecipe:
         return expect(self._earlier, LocalDistances).fitted.frozen
 
-    def sample_metadata(self, sample: str) -> Metadata:
-        return self.row_metadata.get(sample, {})
-
-    def run_parser(self, call: Callable[[], T]) -> T:
-        return call()
+    def current_metadata(self, samples: Sequence[str]) -> list[Metadata]:
+        return [self.row_metadata.get(id, {}) for id in samples]
 
     # The TaskInputs protocol.
 
@@ -170,9 +175,8 @@ class InMemoryStore:
     def matrix(self) -> Floats:
         return expect(self._earlier, DistancesResult).matrix
 
-    def member_metadata(self, member: SampleInfo) -> Metadata:
-        return member.metadata
+    def current_members(self, members: Sequence[SampleInfo]) -> list[SampleInfo]:
+        return list(members)
 
-    def save_library(self, change: Callable[[Library | None], Library]) -> str:
-        self._reference = change(self._reference)
-        return self._reference.name
+    def new_reference_id(self, name: str) -> str:
+        return name

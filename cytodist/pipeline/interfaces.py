@@ -1,11 +1,11 @@
 """What a job needs from the place where it runs.
 
-`InMemoryStore` implements both protocols for the library, and `cytodist_worker.store` implements them for the service.
+`InMemoryStore` implements both protocols for the library, and `cytodist_worker.jobs` implements them for the service.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from cytodist.analysis.library import Library, LibraryOutline
 from cytodist.limits import Limits
@@ -17,36 +17,40 @@ from cytodist.sample import DescribedSample, Events, Metadata, SampleInfo
 from cytodist.specs.recipe import FrozenRecipe
 from cytodist.summaries.types import Model
 
-T = TypeVar("T")
-
 
 class Catalog(Protocol):
     """The look-up of the samples, gate files, references and jobs that a request names. Resolving a request uses it."""
 
     limits: Limits
 
-    def describe(self, sample: str) -> DescribedSample: ...
+    def describe(self, ids: Sequence[str], /) -> list[DescribedSample]: ...
 
     def gate_file(self, name: str) -> Path: ...
 
-    def outline(self, reference: str) -> LibraryOutline: ...
+    def outline(self, reference: str, revision: int | None = None) -> LibraryOutline:
+        """Describe one revision of a reference, by default the latest."""
+
+    def member_ids(self, reference: str) -> list[str]:
+        """Return the ids of the members of a reference's latest revision."""
+
+    def member(self, id: str) -> SampleInfo:
+        """Describe a member of the request's reference."""
 
     def distances(self, job: str) -> DistancesResult: ...
 
     def recipe_of(self, job: str) -> FrozenRecipe:
         """Return the recipe of a distances job."""
 
-    def sample_metadata(self, sample: str) -> Metadata:
-        """Return a sample's current metadata, or an empty dictionary if the sample has been deleted."""
-
-    def run_parser(self, call: Callable[[], T]) -> T:
-        """Call a function that parses a user's table or gate file. The service calls it in another process."""
+    def current_metadata(self, ids: Sequence[str], /) -> list[Metadata]:
+        """Return each sample's current metadata, or an empty dictionary if the sample has been deleted."""
 
 
 class TaskInputs(Protocol):
     """What the tasks of one job can read."""
 
     cache: Cache
+    min_task_seconds: float
+    """Work is not cut into tasks that are shorter than this, because each task has a fixed cost."""
 
     @property
     def outputs(self) -> TaskOutputs: ...
@@ -56,7 +60,7 @@ class TaskInputs(Protocol):
     def gate_file(self, name: str) -> Path: ...
 
     def library(self) -> Library:
-        """Return the reference that the job names."""
+        """Return the revision of the reference that the job reads. It stays the same while the job runs."""
 
     def frozen_model(self) -> Model:
         """Return the bins of the reference, or of the distances job, that the job names."""
@@ -64,11 +68,8 @@ class TaskInputs(Protocol):
     def matrix(self) -> Floats:
         """Return the matrix of the distances job that the job names."""
 
-    def member_metadata(self, member: SampleInfo) -> Metadata:
-        """Return the current metadata of one of the reference's members."""
+    def current_members(self, members: Sequence[SampleInfo]) -> list[SampleInfo]:
+        """Return some of the reference's members with the names and metadata that they have now."""
 
-    def save_library(self, change: Callable[[Library | None], Library]) -> str:
-        """Create or change the job's reference, and return its id. No other job can change the reference meanwhile.
-
-        `change` gets the stored library, or None if there is none, and returns the library to store.
-        """
+    def new_reference_id(self, name: str) -> str:
+        """Return the id that a reference with this name gets, if this job builds it."""

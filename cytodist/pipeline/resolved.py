@@ -10,8 +10,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import BaseModel, Field, field_serializer
 
 from cytodist.analysis import library_file
+from cytodist.analysis.library import Library
 from cytodist.prepare.preparation import Preparation
 from cytodist.results import AnyResult
+from cytodist.results.base import Provenance
 from cytodist.sample import SampleInfo, SampleLabel
 from cytodist.specs import jobs as specs
 from cytodist.specs.recipe import FrozenRecipe
@@ -27,6 +29,9 @@ class ResolvedCohort(BaseModel, defer_build=True):
     preparation: Preparation
     frozen: FrozenRecipe | None = None
     """The recipe, if it comes from a reference or from another job."""
+    reference: str | None = None
+    revision: int | None = None
+    """The revision of the reference that the recipe comes from."""
 
 
 class _Job(BaseModel, defer_build=True):
@@ -60,6 +65,14 @@ class AdditionJob(_Job):
     library_size: int
 
 
+class RemovalJob(_Job):
+    kind: Literal["removal"] = "removal"
+    spec: specs.RemovalSpec
+    member: SampleInfo
+    frozen: FrozenRecipe
+    library_size: int
+
+
 class NeighborsJob(_Job):
     kind: Literal["neighbors"] = "neighbors"
     spec: specs.NeighborsSpec
@@ -90,6 +103,8 @@ class AnalysisJob(_Job):
     channels: list[str]
     noise_floors: list[float | None] = []
     warnings: list[Notice] = []
+    provenance: Provenance
+    """The provenance of the matrix."""
 
 
 ResolvedJob = Annotated[
@@ -97,6 +112,7 @@ ResolvedJob = Annotated[
     | DiversityJob
     | ReferenceJob
     | AdditionJob
+    | RemovalJob
     | NeighborsJob
     | ExplanationJob
     | EvaluationJob
@@ -106,11 +122,23 @@ ResolvedJob = Annotated[
 
 
 def samples_read_by(job: ResolvedJob) -> list[SampleInfo]:
-    return [] if isinstance(job, AnalysisJob) else job.cohort.samples
+    return [] if isinstance(job, AnalysisJob | RemovalJob) else job.cohort.samples
 
 
 def gate_files_of(job: ResolvedJob) -> set[str]:
-    return set() if isinstance(job, AnalysisJob) else job.cohort.preparation.spec.gate_files
+    return set() if isinstance(job, AnalysisJob | RemovalJob) else job.cohort.preparation.spec.gate_files
+
+
+def earlier_job_of(job: ResolvedJob) -> str | None:
+    """Return the id of the distances job whose matrix or bins a job reads."""
+    return job.spec.job if isinstance(job, AnalysisJob | ExplanationJob) else None
+
+
+def reference_of(job: ResolvedJob) -> str | None:
+    """Return the id of the reference that a job reads or changes."""
+    if isinstance(job, DistancesJob | ExplanationJob | NeighborsJob | AdditionJob | RemovalJob):
+        return job.spec.reference
+    return None
 
 
 class _FittedRecipeDescription(BaseModel, defer_build=True):
@@ -133,7 +161,10 @@ class FittedRecipe(NamedTuple):
 
 
 class JobOutput(NamedTuple):
-    """What a finished job gives: its result and, for a distances job, the fitted recipe."""
+    """What a finished job gives."""
 
     result: AnyResult
     fitted: FittedRecipe | None = None
+    """The recipe and bins of a distances job."""
+    library: Library | None = None
+    """The reference that the job has built, or the new revision that it has made of one."""

@@ -1,8 +1,8 @@
 """The parts of resolving that several kinds of job share: fitting the preparation, and checking the request."""
 
 from collections.abc import Sequence
-from functools import partial
 
+from cytodist.analysis.library import LibraryOutline
 from cytodist.errors import LimitError, MeasureError, PreparationError
 from cytodist.limits import MAX_BOOLEAN_CHANNELS
 from cytodist.metadata import outcomes_of
@@ -16,7 +16,7 @@ from cytodist.specs.base import Form
 from cytodist.specs.jobs import Compared, ComparedByAnyRecipe, Depth
 from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.specs.pairing import chosen_metric, is_pairwise, joining_key
-from cytodist.specs.prepare import Arcsinh, MatrixTable, Prepare
+from cytodist.specs.prepare import Aliases, Arcsinh, Prepare
 from cytodist.specs.recipe import FrozenRecipe
 from cytodist.specs.summaries import Boolean, Density, SummarySpec, Supervised
 from cytodist.text.messages import listed, quoted
@@ -27,7 +27,7 @@ from cytodist.transport.solve import check_size
 def describe(ids: Sequence[str], catalog: Catalog) -> list[DescribedSample]:
     """Look up the samples' headers, and refuse a job that has too many samples."""
     catalog.limits.check("max_samples", len(ids), "The job has {} samples")
-    return [catalog.describe(id) for id in ids]
+    return catalog.describe(ids)
 
 
 def resolve_cohort(
@@ -38,16 +38,10 @@ def resolve_cohort(
     may_be_missing: bool = False,
     by_marker: bool = False,
 ) -> ResolvedCohort:
-    """Fit the preparation to the samples' headers, and refuse a sample that is too large to prepare."""
+    """Fit the preparation to the samples' headers."""
     gate_files = {name: catalog.gate_file(name) for name in prepare.gate_files}
-    fit = partial(fit_preparation, prepare, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker)
-    has_tables = prepare.panel is not None or isinstance(prepare.compensation, MatrixTable)
-    preparation = catalog.run_parser(fit) if gate_files or has_tables else fit()
-    infos = [sample.info for sample in samples]
-    largest = max(infos, key=lambda info: info.events)
-    needed = largest.events * (16 * len(preparation.channels) + 40)
-    catalog.limits.check("max_memory_bytes", needed, f"The job would need about {{}} bytes for '{largest.name}'")
-    return ResolvedCohort(samples=infos, preparation=preparation)
+    preparation = fit_preparation(prepare, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker)
+    return ResolvedCohort(samples=[sample.info for sample in samples], preparation=preparation)
 
 
 def check_summary(summary: SummarySpec, cohort: ResolvedCohort) -> None:
@@ -130,15 +124,27 @@ def _check_same_scale(frozen: FrozenRecipe, samples: Sequence[DescribedSample]) 
         )
 
 
-def frozen_cohort(frozen: FrozenRecipe, samples: Sequence[DescribedSample], catalog: Catalog) -> ResolvedCohort:
+def frozen_cohort(
+    frozen: FrozenRecipe,
+    samples: Sequence[DescribedSample],
+    reference: str | None,
+    revision: int | None,
+    catalog: Catalog,
+) -> ResolvedCohort:
     """Resolve samples with the frozen recipe of a reference or of an earlier job."""
-    return resolve_cohort(frozen.prepare, samples, catalog).model_copy(update={"frozen": frozen})
+    cohort = resolve_cohort(frozen.prepare, samples, catalog)
+    return cohort.model_copy(update={"frozen": frozen, "reference": reference, "revision": revision})
 
 
-def reference_cohort(frozen: FrozenRecipe, ids: Sequence[str], catalog: Catalog) -> ResolvedCohort:
+def reference_cohort(
+    library: LibraryOutline, ids: Sequence[str], renaming: Aliases | None, catalog: Catalog
+) -> ResolvedCohort:
     """Resolve new samples with a reference's recipe, and refuse samples whose markers or scale do not suit it."""
-    samples = describe(ids, catalog)
-    cohort = frozen_cohort(frozen, samples, catalog)
+    samples, frozen = describe(ids, catalog), library.frozen
+    if renaming:
+        prepare = frozen.prepare.model_copy(update={"aliases": frozen.prepare.aliases | renaming.aliases})
+        frozen = frozen.model_copy(update={"prepare": prepare})
+    cohort = frozen_cohort(frozen, samples, library.id, library.revision, catalog)
     _check_same_markers(frozen, cohort.preparation)
     _check_same_scale(frozen, samples)
     return cohort
@@ -147,7 +153,7 @@ def reference_cohort(frozen: FrozenRecipe, ids: Sequence[str], catalog: Catalog)
 def comparison_cohort(spec: Compared, ids: Sequence[str], catalog: Catalog) -> ResolvedCohort:
     """Resolve the samples of a job that compares them, with the request's own recipe or with a reference's."""
     if isinstance(spec, ComparedByAnyRecipe) and spec.reference:
-        return reference_cohort(catalog.outline(spec.reference).frozen, ids, catalog)
+        return reference_cohort(catalog.outline(spec.reference, spec.revision), ids, spec.renaming, catalog)
     metric, joins_tubes = chosen_metric(spec.summary, spec.metric), joining_key(spec.summary) is not None
     may_be_missing = joins_tubes or (metric.NEEDS_COHORT and spec.summary.form is Form.VECTOR)
     samples = describe(ids, catalog)

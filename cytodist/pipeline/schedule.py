@@ -50,7 +50,7 @@ Phases = list[list[Stage[object]]]
 
 
 class TaskOutputs:
-    """The outputs of a job's finished tasks. This class keeps them in memory, and a worker's subclass on disk."""
+    """The outputs of a job's finished tasks. This class keeps them in memory, and a worker's subclass in blobs."""
 
     def __init__(self) -> None:
         self._outputs: dict[tuple[str, int], object] = {}
@@ -83,7 +83,7 @@ class Schedule:
         sizes = [*(sum(stage.task_count for stage in phase) for phase in self.phases), 1]
         self.phase_ends = list(accumulate(sizes))
         """The number of tasks up to the end of each phase."""
-        self.task_count, self.max_parallel_tasks = sum(sizes), max(sizes)
+        self.task_count = sum(sizes)
         self.seconds = sum(stage.seconds for stage in self._stages) + assemble_seconds
 
     def task(self, number: int) -> tuple[Stage[object], int]:
@@ -97,17 +97,17 @@ def side_by_side(parts: Iterable[Phases]) -> Phases:
     return [[stage for phase in phases for stage in phase] for phases in zip_longest(*parts, fillvalue=[])]
 
 
-def task_seconds(total_seconds: float) -> float:
+def task_seconds(total_seconds: float, min_seconds: float) -> float:
     """Return how long one task should take, in a stage that takes `total_seconds`.
 
     Tasks are kept short, so that several cores can share a stage and other jobs soon get a turn.
     """
-    return min(max(total_seconds / 48, 0.01), 0.3)
+    return min(max(total_seconds / 48, min_seconds), 0.3)
 
 
-def batches(seconds: Sequence[float], max_items: int = 256) -> list[range]:
+def batches(seconds: Sequence[float], min_seconds: float, max_items: int = 256) -> list[range]:
     """Split items into consecutive batches, one for each task, given the estimated time of each item."""
-    target, runs, start, spent = task_seconds(sum(seconds)), [], 0, 0.0
+    target, runs, start, spent = task_seconds(sum(seconds), min_seconds), [], 0, 0.0
     for stop, cost in enumerate(seconds, 1):
         spent += cost
         if spent >= target or stop - start >= max_items or stop == len(seconds):

@@ -1,8 +1,11 @@
 """Run a job's tasks in this process, either on the calling thread or on a pool of threads."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
@@ -10,13 +13,25 @@ from cytodist.pipeline.resolved import JobOutput
 from cytodist.pipeline.schedule import Schedule, TaskOutputs
 from cytodist.specs.arguments import Progress
 
+CGROUP = Path("/sys/fs/cgroup")
 MIN_THREADED_SECONDS = 0.005
 """A phase that is estimated to be shorter than this is not worth sharing among threads."""
 
 
+def _cpu_quota() -> float:
+    """Return how many cores' worth of time the process's container may use, under cgroup version 2 or 1."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = (word for name in names for word in (CGROUP / name).read_text().split())
+            return int(quota) / int(period) if quota.isdecimal() else math.inf
+    return math.inf
+
+
+@cache
 def cores() -> int:
     """Return the number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(visible, _cpu_quota()))
 
 
 @cache

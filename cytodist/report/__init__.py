@@ -24,6 +24,7 @@ TITLES: dict[JobKind, str] = {
     "neighbors": "Nearest members of a reference",
     "reference": "A new reference",
     "addition": "Samples added to a reference",
+    "removal": "A member removed from a reference",
     "evaluation": "Candidate measures compared",
     "analysis": "Batch or biology",
 }

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from cytodist import __version__
 from cytodist.prepare.preparation import phrases_of
-from cytodist.results import AnalysisResult, AnyResult, DistancesResult, DiversityResult
+from cytodist.results import AnalysisResult, AnyResult, DistancesResult, DiversityResult, RemovalResult
 from cytodist.results.distances import measure_of
 from cytodist.specs import jobs
 from cytodist.specs.recipe import Recipe
@@ -62,11 +61,15 @@ def _analysis(result: AnalysisResult) -> Iterator[str]:
 
 def _sentences(result: AnyResult) -> Iterator[str]:
     yield (
-        f"{len(result.names):,} samples were analysed with cytodist {__version__} on {len(result.channels)} channels "
-        f"({listed(result.channels, 60)})."
+        f"{len(result.names):,} samples were analysed with cytodist {result.provenance['version']} on "
+        f"{len(result.channels)} channels ({listed(result.channels, 60)})."
     )
+    if revision := result.provenance["revision"]:
+        yield f"The reference was at revision {revision}."
     if isinstance(result, AnalysisResult):
         yield from _analysis(result)
+    elif isinstance(result, RemovalResult):
+        yield f"{listed(result.names)} was taken out of it."
     else:
         yield from _recipe(result.request, result.frozen_recipe)
     if isinstance(result, DistancesResult | DiversityResult) and result.diversity:

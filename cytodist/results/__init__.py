@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import get_args
 
 from cytodist.results.analysis import AnalysisResult
-from cytodist.results.base import Result
+from cytodist.results.base import Input, Provenance, Result
 from cytodist.results.distances import DistancesResult, DiversityResult
 from cytodist.results.evaluation import EvaluationResult
 from cytodist.results.explanation import ExplanationResult
-from cytodist.results.references import AdditionResult, NeighborsResult, ReferenceResult
+from cytodist.results.references import AdditionResult, NeighborsResult, ReferenceResult, RemovalResult
 
 __all__ = [
     "AdditionResult",
@@ -20,6 +20,7 @@ __all__ = [
     "ExplanationResult",
     "NeighborsResult",
     "ReferenceResult",
+    "RemovalResult",
     "Result",
     "read_result",
 ]
@@ -29,6 +30,7 @@ AnyResult = (
     | DiversityResult
     | ReferenceResult
     | AdditionResult
+    | RemovalResult
     | NeighborsResult
     | ExplanationResult
     | EvaluationResult
@@ -39,6 +41,18 @@ _MODEL_OF_KIND: dict[str, type[AnyResult]] = {
 }
 
 
+def _provenance_of_release_0_1(result: Result) -> Provenance:
+    """Say what is known of a result that has no provenance, because release 0.1 computed it."""
+    tubes = (id for specimen in result.get("tubes", ()) for id in specimen)
+    ids = dict.fromkeys([*result.samples, *result.get("against", ()), *tubes])
+    inputs = [Input(sample=id, sha256=None, external_id=None) for id in ids]
+    reference = result.get("reference") or result["spec"].get("reference")
+    return Provenance(version="0.1.0", inputs=inputs, reference=reference, revision=None)
+
+
 def read_result(kind: str, fields: Mapping[str, object]) -> AnyResult:
     """Make a result from its parsed JSON, given the kind of its job, such as "distances"."""
-    return _MODEL_OF_KIND[kind].from_fields({"kind": kind, **fields})
+    result = _MODEL_OF_KIND[kind].from_fields({"kind": kind, **fields})
+    if "provenance" not in result:
+        result.provenance = _provenance_of_release_0_1(result)
+    return result

@@ -54,6 +54,25 @@ class _Fields(dict[str, Any]):
                 self[name] = value
 
 
+class Input(TypedDict):
+    """One sample that a result was computed from."""
+
+    sample: str
+    sha256: str | None
+    """The hash of the sample's file. It is null for a sample that was made from an array."""
+    external_id: str | None
+
+
+class Provenance(TypedDict):
+    version: str
+    """The release of cytodist that computed the result."""
+    inputs: list[Input]
+    reference: str | None
+    """The reference that the job used, made or changed."""
+    revision: int | None
+    """The revision of that reference which the job used or made."""
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class Result(_Fields):
     """A job's result: a dictionary of its JSON fields, which are also attributes.
@@ -72,6 +91,7 @@ class Result(_Fields):
     channels: list[str]
     """The channels that were used."""
     warnings: list[Notice]
+    provenance: Provenance
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, object]) -> Self:
@@ -161,6 +181,7 @@ class CommonFields(TypedDict):
     names: list[str]
     channels: list[str]
     warnings: list[Notice]
+    provenance: Provenance
     events: list[int]
     channels_left_out: list[ChannelLeftOut]
     frozen: JsonObject | None

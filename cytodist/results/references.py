@@ -5,9 +5,9 @@ from typing import Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from cytodist.results.base import EventsResult, Number, described_as
+from cytodist.results.base import EventsResult, Number, Result, described_as
 from cytodist.results.distances import PairStats
-from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, ReferenceSpec
+from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, ReferenceSpec, RemovalSpec
 from cytodist.text.json_objects import JsonObject
 
 
@@ -45,6 +45,20 @@ class AdditionResult(EventsResult):
     def request(self) -> AdditionSpec:
         """`spec` as a model."""
         return AdditionSpec.model_validate(self.spec)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RemovalResult(Result):
+    """A member that was taken out of a reference."""
+
+    kind: Literal["removal"]
+    spec: Annotated[JsonObject, described_as(RemovalSpec)]
+    reference: str
+
+    @property
+    def request(self) -> RemovalSpec:
+        """`spec` as a model."""
+        return RemovalSpec.model_validate(self.spec)
 
 
 class Neighbor(TypedDict):

@@ -6,10 +6,11 @@ from typing import Literal
 from cytodist.specs.jobs import Candidate
 from cytodist.specs.measures import BaseMeasure
 from cytodist.specs.metrics import BaseMetric
-from cytodist.specs.prepare import Prepare
+from cytodist.specs.prepare import Aliases, Prepare
 from cytodist.specs.summaries import BaseSummary
 
 PrepareLike = Prepare | Mapping[str, object]
+RenamingLike = Aliases | Mapping[str, object]
 SummaryLike = BaseSummary | Mapping[str, object]
 MetricLike = BaseMetric | Mapping[str, object]
 MeasuresLike = Sequence[BaseMeasure | Mapping[str, object]]

@@ -4,39 +4,49 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cytodist.sample import Metadata
 from cytodist.specs.base import Name, Seed, Spec
 from cytodist.specs.measures import MeasureSpec
 from cytodist.specs.metrics import MetricSpec
-from cytodist.specs.prepare import Prepare
+from cytodist.specs.prepare import Aliases, Prepare
 from cytodist.specs.summaries import SummarySpec, SumOfSquares
 from cytodist.text.json_objects import JsonObject
 
 JobKind = Literal[
-    "distances", "diversity", "reference", "addition", "neighbors", "explanation", "evaluation", "analysis"
+    "distances", "diversity", "reference", "addition", "removal", "neighbors", "explanation", "evaluation", "analysis"
 ]
 Ids = Annotated[list[Name], Field(min_length=1)]
 Linkage = Literal["average", "complete", "single"]
 Permutations = Annotated[int, Field(ge=0, le=99_999)]
 Depth = Annotated[int, Field(ge=1, le=10**8)] | Literal["smallest"] | None
+Revision = Annotated[
+    Annotated[int, Field(ge=1, lt=2**31)] | None,
+    Field(description="The revision of the reference. By default the latest.", exclude_if=lambda given: given is None),
+]
+Renaming = Annotated[
+    Aliases | None,
+    Field(description="For samples whose channels have other names", exclude_if=lambda given: given is None),
+]
+JOB_OPTIONS = frozenset({"name", "metadata", "keep_days", "callback_url"})
+"""The fields that say how a service handles a job. They have no part in its result."""
 
 
 class JobSpec(Spec):
     """The base class of every request that starts a job."""
 
     KIND: ClassVar[JobKind]
+    name: Name | None = Field(None, description="Your own name for the job")
+    metadata: Metadata = Field({}, description="Your own keys and values for the job, by which it can be found")
+    keep_days: float | None = Field(
+        None, gt=0, le=36_500, description="Delete the job and its result this many days after it ends"
+    )
     callback_url: str | None = Field(
         None, max_length=2048, description="Where to send a signed webhook when the job ends"
     )
 
-    @property
-    def uses_frozen_recipe(self) -> bool:
-        """Whether a reference or another job supplies prepare, summary and metric."""
-        return False
-
     def as_json(self) -> JsonObject:
         """Return the fields that decide the result, in a form that can be sent again."""
-        recipe = {"prepare", "summary", "metric"} if self.uses_frozen_recipe else set()
-        return self.model_dump(mode="json", exclude={"callback_url"} | recipe)
+        return self.model_dump(mode="json", exclude=set(JOB_OPTIONS))
 
 
 class OnSamples(JobSpec):
@@ -62,6 +72,7 @@ class ComparedByAnyRecipe(Compared):
     """A comparison by the request's own recipe, or by that of a reference."""
 
     reference: Name | None = Field(None, description="Use this reference's recipe, bins and metric")
+    revision: Revision = None
     depth: Depth = Field(
         None, description="Draw this many events from each sample first, so that all are equally noisy"
     )
@@ -69,17 +80,35 @@ class ComparedByAnyRecipe(Compared):
 
     @property
     def uses_frozen_recipe(self) -> bool:
+        """Whether a reference or another job supplies prepare, summary and metric."""
         return self.reference is not None
+
+    @property
+    def renaming(self) -> Aliases | None:
+        """The aliases of a request with a reference. They are the only part of `prepare` that it may give."""
+        gives_only_aliases = self.reference and self.prepare.model_fields_set == {"aliases"}
+        return Aliases(aliases=self.prepare.aliases) if gives_only_aliases else None
 
     @property
     def has_own_recipe(self) -> bool:
         """Whether the request gives prepare, summary or metric, even if only with the default value."""
-        return bool(self.model_fields_set & {"prepare", "summary"} or self.metric)
+        gives_prepare = "prepare" in self.model_fields_set and not self.renaming
+        return gives_prepare or "summary" in self.model_fields_set or self.metric is not None
+
+    def as_json(self) -> JsonObject:
+        fields = super().as_json()
+        if self.uses_frozen_recipe:
+            del fields["prepare"], fields["summary"], fields["metric"]
+        return fields | {"prepare": self.renaming.as_json()} if self.renaming else fields
 
     @model_validator(mode="after")
     def _one_recipe(self) -> Self:
         if self.reference and self.has_own_recipe:
-            raise ValueError("A reference fixes prepare, summary and metric: send either the reference or those fields")
+            raise ValueError(
+                "A reference fixes prepare, summary and metric, so send only prepare.aliases beside it, or nothing"
+            )
+        if self.revision and not self.reference:
+            raise ValueError("A revision needs a reference")
         return self
 
 
@@ -110,8 +139,11 @@ class ReferenceSpec(Compared):
     """A library of samples, with its recipe and bins frozen."""
 
     KIND = "reference"
-    name: Name
+    name: Name = Field(description="The name of the reference, and of the job")
     subject: Name | None = Field(None, description="The metadata key of the donor, if donors have several samples")
+
+    def as_json(self) -> JsonObject:
+        return super().as_json() | {"name": self.name}
 
 
 class Rebuild(JobSpec):
@@ -132,10 +164,19 @@ class Addition(OnSamples):
     """Samples to add to a reference."""
 
     KIND = "addition"
+    prepare: Renaming = None
 
 
 class AdditionSpec(Addition):
     reference: Name
+
+
+class RemovalSpec(JobSpec):
+    """A member to take out of a reference."""
+
+    KIND = "removal"
+    reference: Name
+    sample: Name
 
 
 class NeighborsSpec(OnSamples):
@@ -143,6 +184,8 @@ class NeighborsSpec(OnSamples):
 
     KIND = "neighbors"
     reference: Name
+    revision: Revision = None
+    prepare: Renaming = None
     k: int = Field(5, ge=1, le=10_000)
     predict: Name | None = Field(
         None, description="A metadata key of the members, whose value is predicted for each sample"
@@ -224,6 +267,7 @@ AnyJobSpec = (
     | ReferenceSpec
     | RebuildSpec
     | AdditionSpec
+    | RemovalSpec
     | NeighborsSpec
     | ExplanationSpec
     | EvaluationSpec

@@ -198,6 +198,12 @@ class Standardizing(Spec):
     spread: dict[Name, Positive]
 
 
+class Aliases(Spec):
+    """The one part of the preparation that can be added to a reference's own."""
+
+    aliases: dict[Name, Name] = Field(description="For a name in the samples, the name that the reference uses")
+
+
 class Prepare(Spec):
     """How events are prepared.
 
@@ -235,6 +241,18 @@ class Prepare(Spec):
     def gate_files(self) -> set[str]:
         """The gate files that the gate takes populations from."""
         return {gate.file for gate in simple_gates(self.gate) if isinstance(gate, Population)}
+
+    @property
+    def thresholds_by_sample(self) -> list[str]:
+        """The names and ids of the samples that have thresholds of their own."""
+        grouped = self.thresholds
+        return list(grouped.values) if isinstance(grouped, GroupedThresholds) and grouped.by == "sample" else []
+
+    def without_thresholds_of(self, sample: str) -> Self:
+        """Return the preparation without the thresholds of one of `thresholds_by_sample`."""
+        assert isinstance(self.thresholds, GroupedThresholds)
+        others = {name: levels for name, levels in self.thresholds.values.items() if name != sample}
+        return self.model_copy(update={"thresholds": self.thresholds.model_copy(update={"values": others})})
 
     def transform_of(self, channel: str) -> Transform:
         """Return the transform of one of `channels`. The spec must be resolved, so that no transform is "auto"."""

@@ -3,15 +3,29 @@
 import base64
 import ipaddress
 import re
+from typing import NamedTuple
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from cytodist.errors import AuthenticationError, ForbiddenError
-from cytodist_worker.store.keys import Keys
+from cytodist_worker.records import keys
+from cytodist_worker.records.keys import Role
+from cytodist_worker.storage.database import Database
 
 DOCS_ASSETS = "/static-offline-docs"
-OPEN_PATHS = ("/healthz", "/readyz", "/docs", "/openapi.json")
+OPEN_PATHS = ("/healthz", "/readyz", "/readyz/api", "/docs", "/openapi.json")
 READING = ("GET", "HEAD")
+
+
+class Caller(NamedTuple):
+    project: str
+    key: str | None
+    role: Role
+
+    def check_may_delete(self) -> None:
+        if self.role != "read-write":
+            raise ForbiddenError("This key may not delete anything.")
 
 
 def is_loopback(host: str) -> bool:
@@ -22,11 +36,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _token(request: Request) -> str | None:
-    """Return the API key that a request carries, or None.
-
-    A browser sends Basic credentials automatically, even when another site makes the request. So they are accepted only
-    for reading.
-    """
+    """Return the key that a request carries. A browser sends Basic credentials by itself, so those may only read."""
     scheme, _, value = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic" and request.method in READING:
         try:
@@ -38,10 +48,7 @@ def _token(request: Request) -> str | None:
 
 
 def _check_local(request: Request) -> None:
-    """Refuse a request that another site's page makes to a server without API keys.
-
-    Such a page can reach a loopback address by submitting a form, or by DNS rebinding.
-    """
+    """Keep other sites' pages out of a server without keys. They can reach loopback by a form or by DNS rebinding."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     if not is_loopback(re.sub(r":\d+$", "", host)) or origin not in (None, f"http://{host}"):
         raise ForbiddenError(
@@ -50,18 +57,29 @@ def _check_local(request: Request) -> None:
         )
 
 
-def admit(request: Request, keys: Keys, is_exposed: bool) -> str | None:
-    """Check a request's access, and return its project, or None for a path that anyone may see."""
-    path = request.scope["path"]
-    if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
-        return None
-    if not is_exposed and not keys.exist():
-        _check_local(request)
-        return "default"
-    token = _token(request)
-    if not token:
-        raise AuthenticationError("Send an API key as 'Authorization: Bearer KEY'.")
-    key = keys.verify(token)
-    if key.read_only and request.method not in READING:
-        raise ForbiddenError("This key is read-only.")
-    return key.project
+class Access:
+    def __init__(self, database: Database, *, is_exposed: bool) -> None:
+        self._database, self._needs_key = database, is_exposed
+
+    def _identify(self, request: Request) -> Caller:
+        with self._database.reading() as connection:
+            self._needs_key = self._needs_key or keys.any_exist(connection)
+            if not self._needs_key:
+                _check_local(request)
+                return Caller("default", None, "read-write")
+            if not (token := _token(request)):
+                raise AuthenticationError("Send an API key as 'Authorization: Bearer KEY'.")
+            key = keys.verify(connection, token)
+        return Caller(key.project, key.id, key.role)
+
+    async def admit(self, request: Request) -> Caller | None:
+        """Return who is calling, or None for a path that anyone may see."""
+        path = request.scope["path"].removeprefix(request.scope["root_path"])
+        if path in OPEN_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
+            return None
+        caller = await run_in_threadpool(self._identify, request)
+        if caller.role == "read-only" and request.method not in READING:
+            raise ForbiddenError("This key is read-only.")
+        if request.method == "DELETE":
+            caller.check_may_delete()
+        return caller

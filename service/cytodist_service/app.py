@@ -5,27 +5,30 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry, ProcessCollector
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from cytodist import __version__
-from cytodist.pipeline.threads import cores
 from cytodist_service import access, background, problems
+from cytodist_service.delegation import Delegate
 from cytodist_service.gateway import Gateway
 from cytodist_service.openapi import Schema, describe
-from cytodist_service.parsers import Parsers
-from cytodist_service.routes import computing, gates, health, jobs, references, samples, sheets, webhooks
+from cytodist_service.routes import audit, computing, gates, health, jobs, references, samples, sheets, webhooks
+from cytodist_service.waiting import JobWatcher
 from cytodist_worker.backend import Backend
-from cytodist_worker.store.keys import Keys
+
+THREADS = 200
+"""Enough that reads go on while many writes wait for the database."""
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     backend: Backend = app.state.backend
-    # Use one more parser than there are cores, so that a small table need not wait while large ones take every core.
-    with Parsers(cores() + 1, backend.settings) as app.state.parsers, background.running(backend):
+    current_default_thread_limiter().total_tokens = THREADS
+    with Delegate(backend) as app.state.delegate, background.running(backend):
         yield
 
 
@@ -44,7 +47,7 @@ def _app_with_routes() -> FastAPI:
         redirect_slashes=False,
         lifespan=_lifespan,
     )
-    for module in (samples, sheets, gates, computing, jobs, references, health):
+    for module in (samples, sheets, gates, computing, jobs, references, audit, health):
         app.include_router(module.routes)
     app.webhooks.include_router(webhooks.routes)
     problems.install(app)
@@ -63,9 +66,10 @@ def create_app(backend: Backend, is_stopping: Callable[[], bool]) -> FastAPI:
     """
     app, registry = _app_with_routes(), CollectorRegistry()
     app.openapi = cache(openapi)  # type: ignore[method-assign]
-    app.state.backend, app.state.registry, app.state.is_stopping = backend, registry, is_stopping
-    registry.register(health.StoreGauges(backend))
+    app.state.backend, app.state.registry = backend, registry
+    app.state.watcher = JobWatcher(backend.store.database, is_stopping)
+    registry.register(health.ServiceGauges(backend))
     ProcessCollector(registry=registry)
-    is_exposed = not access.is_loopback(backend.settings.host)
-    app.add_middleware(Gateway, keys=Keys(backend.directory), is_exposed=is_exposed, registry=registry)
+    rules = access.Access(backend.store.database, is_exposed=not access.is_loopback(backend.settings.host))
+    app.add_middleware(Gateway, rules=rules, root_path=backend.settings.root_path, registry=registry)
     return app

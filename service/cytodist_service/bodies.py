@@ -17,10 +17,12 @@ from cytodist.errors import InputError, TooLargeError
 from cytodist.io.text import decode
 from cytodist.limits import MAX_JSON_BYTES, Limits
 from cytodist.text.json_objects import JsonObject, json_object
-from cytodist_worker.store.files import new_id, now
-from cytodist_worker.store.intake import Upload
+from cytodist_worker.intake import Upload
+from cytodist_worker.storage.files import new_id, now
 
 FLUSH_BYTES = 4 * 2**20
+LARGE_JSON_BYTES = 2**16
+"""A larger body is parsed on a thread, so that other requests go on."""
 FILE_BODY: JsonObject = {"type": "string", "format": "binary"}
 SizeCheck = Callable[[int], None]
 
@@ -67,7 +69,11 @@ class JsonRoute(APIRoute):
 
         async def handle_json(request: Request) -> Response:
             content = b"".join([chunk async for chunk in _chunks(request, at_most(MAX_JSON_BYTES))])
-            return await handle(_JsonRequest(request, content))
+            is_large = len(content) > LARGE_JSON_BYTES
+            parsed = (
+                await run_in_threadpool(_JsonRequest, request, content) if is_large else _JsonRequest(request, content)
+            )
+            return await handle(parsed)
 
         return handle_json if self.body_field else handle
 

@@ -1,27 +1,28 @@
-"""The FastAPI dependencies of the handlers: the backend, the caller's project, shared headers, and paging."""
+"""What handlers ask for: the backend, the caller's project, shared headers, and paging."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Header, Request
 from pydantic import Field
 
+from cytodist.sample import Metadata
 from cytodist.specs.base import Spec
+from cytodist.text.json_objects import json_object
+from cytodist_service.access import Caller
 from cytodist_service.bodies import JsonRoute
-from cytodist_service.parsers import Parsers
+from cytodist_service.delegation import Delegate
 from cytodist_service.problems import declared
-from cytodist_worker.backend import Backend
-from cytodist_worker.store.index import Listed, cursor_of
-from cytodist_worker.store.project import Project
+from cytodist_service.waiting import JobWatcher
+from cytodist_worker.backend import Backend, Project
+from cytodist_worker.records.listing import Listed, Page, cursor_of
 
 MAX_WAIT_SECONDS = 3600
-R = TypeVar("R", bound=Listed)
+T = TypeVar("T")
 
 
 def router(tag: str) -> APIRouter:
-    """Return a router that reads JSON bodies strictly and declares the usual error responses."""
     return APIRouter(
         tags=[tag], route_class=JsonRoute, responses=declared(400, 401, 403, 404, 409, 413, 422, 429, 503, 507)
     )
@@ -32,36 +33,54 @@ async def _backend(request: Request) -> Backend:
     return backend
 
 
-async def _parsers(request: Request) -> Parsers:
-    parsers: Parsers = request.app.state.parsers
-    return parsers
+async def _delegate(request: Request) -> Delegate:
+    delegate: Delegate = request.app.state.delegate
+    return delegate
+
+
+async def _watcher(request: Request) -> JobWatcher:
+    watcher: JobWatcher = request.app.state.watcher
+    return watcher
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
 
 
 async def _project(request: Request) -> Project:
-    return (await _backend(request)).project(request.state.project)
+    return Project(await _backend(request), caller_of(request).project, caller_of(request).key)
 
 
 async def _wait(
-    prefer: Annotated[str, Header(description="wait=SECONDS holds the reply until the job ends")] = "",
+    prefer: Annotated[str, Header(description="wait=SECONDS holds the reply until the work has ended")] = "",
 ) -> float | None:
     asked = re.search(r'\bwait\s*=\s*"?([0-9]{1,9}(\.[0-9]+)?)', prefer, re.IGNORECASE)
     return min(float(asked[1]), MAX_WAIT_SECONDS) if asked else None
 
 
 TheBackend = Annotated[Backend, Depends(_backend)]
-TheParsers = Annotated[Parsers, Depends(_parsers)]
+TheDelegate = Annotated[Delegate, Depends(_delegate)]
+TheWatcher = Annotated[JobWatcher, Depends(_watcher)]
 OwnProject = Annotated[Project, Depends(_project)]
 Wait = Annotated[float | None, Depends(_wait)]
 IdempotencyKey = Annotated[
-    str | None, Header(max_length=255, description="A retry with the same key does not repeat the work")
+    str | None, Header(max_length=255, description="A retry with the same key does nothing twice")
 ]
+
+
+def metadata_in_query(text: str | None) -> Metadata:
+    return dict(json_object(text or "{}", "The query parameter metadata"))
 
 
 class Paging(Spec):
     cursor: str | None = Field(None, description="The previous page's next_cursor")
     limit: int = Field(100, ge=1, le=1000)
 
-    def page(self, records: Iterator[R]) -> tuple[list[R], str | None]:
-        """Return one page of the records, and the next page's cursor, which is None after the last page."""
-        found = list(islice(records, self.limit + 1))
-        return found[: self.limit], cursor_of(found[-2]) if len(found) > self.limit else None
+    def page(self, *, newest_first: bool = False) -> Page:
+        """Ask for one record more than the limit, which tells whether there is a further page."""
+        return Page(self.limit + 1, self.cursor, newest_first)
+
+    def cut(self, found: list[T], record_of: Callable[[T], Listed]) -> tuple[list[T], str | None]:
+        """Return the page's own items, and the cursor of the next page if there is one."""
+        return found[: self.limit], cursor_of(record_of(found[-2])) if len(found) > self.limit else None

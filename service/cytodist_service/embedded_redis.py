@@ -13,7 +13,7 @@ from redis import RedisError
 from cytodist.errors import CytodistError
 from cytodist_service.children import Children
 from cytodist_worker.settings import Settings
-from cytodist_worker.store.connection import connect
+from cytodist_worker.storage.redis import connect
 
 
 def server_program() -> str:
@@ -50,9 +50,7 @@ def with_redis(settings: Settings) -> Iterator[Settings]:
     policies = {"redis_url": ["--maxmemory-policy", "noeviction"]}
     if not settings.cache_url:
         policies["cache_url"] = ["--maxmemory-policy", "allkeys-lru", "--maxmemory", str(settings.cache_bytes)]
-    # A Unix socket's path is limited to 104 bytes, so the folder's path must be short.
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 60 else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="cytodist-", dir=parent) as folder, Children(0) as servers:
+    with tempfile.TemporaryDirectory(prefix="cytodist-") as folder, Children(0) as servers:
         urls = {}
         for name, policy in policies.items():
             socket = Path(folder, name)

@@ -10,8 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cytodist_service import access, problems
 from cytodist_worker import logs
-from cytodist_worker.store.files import new_id
-from cytodist_worker.store.keys import Keys
+from cytodist_worker.storage.files import new_id
 
 METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
 
@@ -19,15 +18,22 @@ METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
 class Gateway:
     """Middleware that gives a request its id, checks its access, turns errors into replies, and logs and times it."""
 
-    def __init__(self, app: ASGIApp, keys: Keys, is_exposed: bool, registry: CollectorRegistry) -> None:
-        self.app, self.keys, self.is_exposed = app, keys, is_exposed
+    def __init__(self, app: ASGIApp, rules: access.Access, root_path: str, registry: CollectorRegistry) -> None:
+        self.app, self.rules, self.root_path = app, rules, root_path
         self.seconds = Histogram(
             "cytodist_request_seconds", "Time to answer", ["method", "route", "status"], registry=registry
         )
 
+    def _add_root_path(self, scope: Scope) -> None:
+        """Make the path start with the proxy's prefix, whether or not the proxy has taken that off."""
+        path = scope["path"] if scope["path"] != self.root_path else f"{self.root_path}/"
+        scope["path"] = path if path.startswith(f"{self.root_path}/") else self.root_path + path
+        scope["root_path"] = self.root_path
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        self._add_root_path(scope)
         request, started, status = Request(scope), time.perf_counter(), 0
         given = request.headers.get("x-request-id", "")
         id = given if re.fullmatch(r"[\w.-]{1,64}", given, re.ASCII) else new_id()
@@ -42,7 +48,7 @@ class Gateway:
             await send(message)
 
         try:
-            request.state.project = access.admit(request, self.keys, self.is_exposed)
+            request.state.caller = await self.rules.admit(request)
             await self.app(scope, receive, reply)
         except Exception as error:
             if status:

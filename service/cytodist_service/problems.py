@@ -1,6 +1,5 @@
 """Turn every error into an RFC 9457 problem response."""
 
-import errno
 import logging
 from http import HTTPStatus
 
@@ -15,6 +14,8 @@ from cytodist.errors import CytodistError, InputError, ServiceError
 from cytodist.specs.base import explain
 from cytodist.text.json import to_json
 from cytodist_worker.logs import event
+from cytodist_worker.retrying import log_failure
+from cytodist_worker.storage.outages import OutageError, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
 RETRY_AFTER_SECONDS = {429: 5, 503: 2, 507: 60}
@@ -22,7 +23,7 @@ ERROR_CODES: dict[str, tuple[tuple[int, ...], str]] = {
     "incomplete_body": ((400,), "The connection closed before the whole body had arrived."),
     "http_error": ((400, 405), "The request does not follow HTTP, or the path does not take this method."),
     "unauthorized": ((401,), "The API key is missing, unknown or revoked."),
-    "forbidden": ((403,), "The key is read-only, or a server without keys was called from another host or site."),
+    "forbidden": ((403,), "The key may not do this, or a server without keys was called from elsewhere."),
     "not_found": ((404,), "Nothing exists at this path."),
     "conflict": ((409,), "A sample is in use, a job has no result, or an idempotency key was used before."),
     "limit_exceeded": ((413, 422), "The request exceeds a stated limit."),
@@ -33,8 +34,8 @@ ERROR_CODES: dict[str, tuple[tuple[int, ...], str]] = {
     "not_certified": ((422,), "A distance could not be proved exact."),
     "queue_full": ((429,), "The project has too many unfinished jobs."),
     "internal_error": ((500,), "The server failed, and its log has the cause."),
-    "unusable_data_directory": ((500,), "Something stored is of a format that this release cannot read."),
-    "unavailable": ((503,), "Redis or the workers are not available. Nothing is lost."),
+    "unusable_data_directory": ((500,), "Something stored is missing, damaged or of a later release."),
+    "unavailable": ((503,), "The database, the object store, Redis or the workers are away. Nothing is lost."),
     "disk_full": ((507,), "The server's disk is full, so nothing was stored."),
 }
 """Each problem code, with the HTTP statuses that it can have and its meaning."""
@@ -53,6 +54,8 @@ def declared(*statuses: int) -> dict[int | str, dict[str, object]]:
 
 def _reported_error(error: Exception) -> CytodistError:
     """Turn any exception into the error that is reported to the caller, and log the unexpected ones."""
+    if isinstance(error, RedisError) or (isinstance(error, OutageError) and error.reason):
+        log_failure(error)
     if isinstance(error, CytodistError):
         return error
     if isinstance(error, RequestValidationError):
@@ -66,7 +69,7 @@ def _reported_error(error: Exception) -> CytodistError:
     if isinstance(error, RedisError):
         return ServiceError("Redis is not available. Nothing is lost: try again shortly.", "unavailable", 503)
     event("request failed", logging.ERROR, error)
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_disk_full(error):
         return ServiceError("The server's disk is full, so nothing was stored. Try again later.", "disk_full", 507)
     return CytodistError("The server failed. Its log has the cause, under this reply's X-Request-Id.")
 

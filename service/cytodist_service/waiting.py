@@ -1,53 +1,65 @@
-"""Wait for a job to end, and send a job as a response."""
+"""Wait for jobs. One loop looks at all the jobs that requests are waiting for, with one query each time."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from itertools import chain, islice
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from fastapi import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.concurrency import run_in_threadpool
 
-from cytodist_service.views import Job
-from cytodist_worker.store.jobs import JobRecord
-from cytodist_worker.store.project import Project
-
-JSON = "application/json"
-
-
-async def watch(request: Request, project: Project, id: str, seconds: float) -> AsyncIterator[JobRecord]:
-    """Poll a job and yield its record each time, until the job ends, `seconds` have passed or the server stops.
-
-    The record is read from the data directory, so this keeps working while Redis is down.
-    """
-    started = time.monotonic()
-    while True:
-        yield (record := project.jobs.get(id))
-        waited = time.monotonic() - started
-        if record.ending or waited >= seconds or request.app.state.is_stopping():
-            return
-        await asyncio.sleep(min(0.003 + waited / 100, 0.25))
+from cytodist.errors import UnavailableError
+from cytodist_worker.records import jobs
+from cytodist_worker.records.jobs import JobState
+from cytodist_worker.storage.database import Database
 
 
-def chunked(
-    chunks: Iterator[bytes], media_type: str, status: int = 200, headers: dict[str, str] | None = None
-) -> Response:
-    """Return a response that is one plain body if there are only a few chunks, and a stream otherwise."""
-    start = list(islice(chunks, 8))
-    if len(start) < 8:
-        return Response(b"".join(start), status, headers, media_type)
-    return StreamingResponse(chain(start, chunks), status, headers, media_type)
+@dataclass(eq=False)
+class _Waiter:
+    job: str
+    has_news: Callable[[JobState], bool]
+    since: float = field(default_factory=time.monotonic)
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-def job_response(project: Project, record: JobRecord, status: int = 200) -> Response:
-    """Return a job as a response. The result's stored JSON is spliced in, because parsing a large matrix is slow."""
-    head = Job.of(project, record).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
-    result = project.jobs.result_json(record) if record.ending == "succeeded" else [b"null"]
-    return chunked(chain([head], result, [b"}"]), JSON, status, {"Location": f"/v1/jobs/{record.id}"})
+class JobWatcher:
+    """It reads the database, so it works through an outage of Redis. Once `is_stopping`, every wait ends early."""
 
+    def __init__(self, database: Database, is_stopping: Callable[[], bool]) -> None:
+        self._database, self.is_stopping = database, is_stopping
+        self._waiters, self._has_new_waiter = set[_Waiter](), asyncio.Event()
+        self._loop: asyncio.Task[None] | None = None
 
-async def wait_for_end(request: Request, project: Project, id: str, seconds: float) -> JobRecord:
-    """Return a job's record once the job has ended, `seconds` have passed or the server stops."""
-    async for record in watch(request, project, id, seconds):
-        latest = record
-    return latest
+    def _states(self, ids: list[str]) -> dict[str, JobState]:
+        with self._database.reading() as connection:
+            return jobs.states(connection, ids)
+
+    async def _watch(self) -> None:
+        while waiters := list(self._waiters):
+            self._has_new_waiter.clear()
+            states = None
+            with suppress(UnavailableError, OSError):
+                states = await run_in_threadpool(self._states, list({waiter.job for waiter in waiters}))
+            for waiter in waiters:
+                has_news = states is not None and (waiter.job not in states or waiter.has_news(states[waiter.job]))
+                if has_news or self.is_stopping():
+                    waiter.woken.set()
+            await asyncio.sleep(0.004)
+            youngest = time.monotonic() - max(waiter.since for waiter in waiters)
+            with suppress(TimeoutError):  # The longer the jobs have taken, the less a further delay matters.
+                await asyncio.wait_for(self._has_new_waiter.wait(), min(youngest / 100, 0.25))
+
+    async def wait(self, job: str, seconds: float, has_news: Callable[[JobState], bool]) -> None:
+        """Return once the job's state is news, the job is gone, or time is up."""
+        self._waiters.add(waiter := _Waiter(job, has_news))
+        self._has_new_waiter.set()
+        if self._loop is None or self._loop.done():
+            self._loop = asyncio.create_task(self._watch())
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(waiter.woken.wait(), seconds)
+        finally:
+            self._waiters.discard(waiter)
+
+    async def wait_for_end(self, job: str, seconds: float) -> None:
+        await self.wait(job, seconds, lambda state: state.status not in jobs.UNFINISHED)

@@ -1,17 +1,18 @@
 import re
-import subprocess
 
 import httpx
 import pytest
 
 from cytodist_service.access import is_loopback
+from cytodist_worker.storage.files import now
+from tests.processes import eventually
 from tests.samples import upload_cohort
-from tests.stack import CYTODIST, eventually
 
 
 def test_everything_but_health_and_docs_needs_a_key(served):
     statuses = {
-        path: httpx.get(served.url + path).status_code for path in ("/healthz", "/readyz", "/docs", "/openapi.json")
+        path: httpx.get(served.url + path).status_code
+        for path in ("/healthz", "/readyz", "/readyz/api", "/docs", "/openapi.json")
     }
     assert set(statuses.values()) == {200}
     with httpx.Client(base_url=served.url) as http:
@@ -35,15 +36,31 @@ def test_a_project_sees_only_its_own(served, client):
 
 
 def test_keys_from_the_command_line(served):
-    def keys(*words):
-        return subprocess.check_output([*CYTODIST, "keys", *words, "--data-dir", served.data], text=True).strip()
-
-    token = keys("create", "--project", "readers", "--read-only")
-    assert not any(token[-64:] in path.read_text() for path in (served.data / "keys").iterdir())
+    token = served.command("keys", "create", "--project", "readers", "--read-only", "--label", "QA desk").stdout.strip()
     with served.client(token) as client:
         assert [client.http.request(method, "/v1/samples").status_code for method in ("GET", "POST")] == [200, 403]
-        keys("revoke", re.search(r"(\w+)\treaders\tread-only", keys("list"))[1])
+        listed = served.command("keys", "list").stdout
+        assert token[-64:] not in listed
+        served.command("keys", "revoke", re.search(r"(\w+)\treaders\tread-only\t[\d-]+\tnever\tQA desk", listed)[1])
         assert client.http.get("/v1/samples").status_code == 401
+
+
+def test_a_key_expires(served):
+    assert "in the past" in served.command("keys", "create", "--expires", "2020-01-01").stderr
+    lasting = served.command("keys", "create", "--project", "lasting", "--expires", "2099-01-01").stdout.strip()
+    assert served.client(lasting).http.get("/v1/jobs").status_code == 200
+    refusal = served.client(served.key(expires=now() - 1)).http.get("/v1/jobs")
+    assert refusal.status_code == 401 and "expired" in refusal.json()["detail"]
+
+
+def test_a_key_that_cannot_delete_can_do_all_else(served):
+    with served.client(served.key(role="no-delete")) as client:
+        ids = upload_cohort(client, 0, 3, 50, 2)
+        reference = client.build_reference(ids, "ours")
+        for path in (f"samples/{ids[0]}?purge=true", f"jobs/{reference}", f"references/{reference}/samples/{ids[0]}"):
+            assert client.http.delete(f"/v1/{path}").status_code == 403
+        assert client.http.post("/v1/diversity", json={"samples": ids, "keep_days": 1}).status_code == 403
+        assert client.http.patch(f"/v1/samples/{ids[0]}", json={"name": "other"}).status_code == 200
 
 
 def test_a_browser_can_read_with_a_key_as_its_password_but_not_write(served):
@@ -85,7 +102,7 @@ def test_without_keys_only_local_requests_are_served_and_limits_hold(stack):
             ({"Origin": "null"}, 403),
         ):
             assert get("/v1/samples", headers=headers).status_code == status
-        assert get("/readyz").status_code == 503
+        assert (get("/readyz").status_code, get("/readyz/api").status_code) == (503, 200)
         small, large = upload_cohort(client, 0, 2, 10, 2), upload_cohort(client, 0, 1, 100, 3)
         assert client.distances(small).matrix[0, 1] > 0  # A cheap job needs no worker.
         slow = {"samples": small, "permutations": 99_999}

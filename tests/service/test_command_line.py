@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 from cytodist_service.embedded_redis import server_program
+from tests.processes import eventually, is_running, kill
 from tests.samples import upload_cohort
-from tests.stack import CYTODIST, eventually, is_running, kill
+from tests.stack import CYTODIST
 
 ROOT = Path(__file__).parents[2]
 
@@ -66,7 +67,8 @@ def test_a_bad_file_ends_in_one_line(study, tmp_path):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_serve_restarts_its_children_and_leaves_no_process_behind(stack, ending):
+def test_serve_restarts_its_children_and_leaves_no_process_behind(local_stack, ending):
+    stack = local_stack
     api = stack.start_api(workers=1)
     stack.wait_for("/readyz")
     with stack.client() as client:

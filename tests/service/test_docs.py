@@ -21,8 +21,8 @@ def run(page, language, url, folder):
     return done.stdout
 
 
-def test_the_readme_and_the_tutorial(stack):
-    stack.start()
+def test_the_readme_and_the_tutorial(local_stack):
+    stack = local_stack.start()
     assert len(json.loads(run("README.md", "sh", stack.url, ROOT))["result"]["matrix"]) == 4
     assert run("docs/tutorial.md", "sh", stack.url, stack.folder).startswith(",healthy_1,")
     assert "CD38 up" in run("docs/tutorial.md", "python", stack.url, stack.folder)

@@ -9,6 +9,7 @@ import pytest
 
 import cytodist
 from cytodist.specs import jobs
+from cytodist.specs.jobs import JOB_OPTIONS
 
 FUNCTIONS = [own for name in cytodist.__all__ if inspect.isfunction(own := getattr(cytodist, name))]
 FUNCTIONS += [cytodist.Library.save, cytodist.Library.load, cytodist.Result.to_pandas]
@@ -53,7 +54,7 @@ def test_every_field_of_a_request_is_a_named_argument(name):
     positional = {"explain": {"samples"}}.get(name, set())
     assert inspect.signature(getattr(cytodist.Client, name)).parameters.keys() >= fields.keys() - positional
     parameters = inspect.signature(getattr(cytodist, name)).parameters
-    for field in fields.keys() - positional - {"callback_url"} - ({"job"} if name == "analyse" else set()):
+    for field in fields.keys() - positional - JOB_OPTIONS - {"revision"} - ({"job"} if name == "analyse" else set()):
         default = parameters[field].default
         assert fields[field].is_required() or default in (None, ..., fields[field].default), field
 
@@ -63,7 +64,7 @@ def test_the_librarys_examples(function, in_study):
     run_examples(function, {})
 
 
-def test_the_clients_examples(stack, in_study):
-    names = run_examples(cytodist.Client, {}, stack.start().url)
+def test_the_clients_examples(local_stack, in_study):
+    names = run_examples(cytodist.Client, {}, local_stack.start().url)
     for method in METHODS:
         run_examples(method, dict(names))

@@ -11,8 +11,9 @@ import pytest
 
 import cytodist
 from cytodist.errors import ServiceError
+from tests.processes import eventually, free_port, is_running, kill
 from tests.samples import as_fcs, cohort, read_bytes, upload, upload_cohort
-from tests.stack import Stack, eventually, free_port, is_running, kill
+from tests.stack import Stack
 
 EVENTS = {"type": "events"}
 RESUMES_WITHIN = 30

@@ -7,8 +7,8 @@ from skbio import DistanceMatrix
 
 import cytodist
 from cytodist.errors import ServiceError
+from tests.processes import eventually, is_running
 from tests.samples import as_fcs, cohort, upload, upload_cohort
-from tests.stack import eventually
 
 OWN_BINS = {"type": "sum_of_squares", "scope": "per_sample", "bins": 32}
 SLOW = {"summary": {"type": "events", "count": "all"}, "metric": {"type": "emd", "solver": "reference"}}
@@ -106,10 +106,10 @@ def test_a_failed_job_says_why(client, samples):
 
 def test_cancel_stops_native_code(served, client):
     job = client.submit("/v1/distances", samples=upload(client, map(as_fcs, cohort(6, 2, 19_000, 6))), **SLOW)
-    [horse] = eventually(served.horses)
-    eventually(lambda: horse.cpu_times().user > 1)
+    eventually(lambda: client.http.get(f"/v1/jobs/{job}").json()["progress"]["done"])
+    [solving] = eventually(served.computing)
     client.cancel(job)
-    eventually(lambda: not served.horses(), seconds=5)
+    eventually(lambda: not is_running(solving), seconds=5)
     with pytest.raises(ServiceError, match="cancelled"):
         client.wait(job)
 
@@ -117,13 +117,14 @@ def test_cancel_stops_native_code(served, client):
 def test_a_small_job_overtakes_a_large_one_whose_samples_may_be_deleted(served, client):
     large = upload_cohort(client, 7, 250, 1000, 4)
     job = client.submit("/v1/distances", samples=large, summary={"type": "events"})
+    blobs = served.blobs("events")
     client.request("DELETE", f"/v1/samples/{large[-1]}")
     assert client.distances(large[:3], timeout=20).matrix.shape == (3, 3)
     done = client.http.get(f"/v1/jobs/{job}").json()["progress"]["done"]
-    eventually(lambda: client.http.get(f"/v1/jobs/{job}").json()["progress"]["done"] > done + 50)
-    assert len(list(served.data.glob(f"projects/*/samples/*/{large[-1][:20]}/values.npy"))) == 1
+    eventually(lambda: client.http.get(f"/v1/jobs/{job}").json()["progress"]["done"] > done + 10)
+    assert served.blobs("events") == blobs
     client.request("DELETE", f"/v1/jobs/{job}")
-    eventually(lambda: not list(served.data.glob(f"projects/*/samples/*/{large[-1][:20]}")))
+    eventually(lambda: len(blobs - served.blobs("events")) == 1 and not served.blobs(f"work/{job}"))
 
 
 def test_a_reference_from_making_to_deleting(client, samples):
@@ -203,8 +204,11 @@ def test_workers_give_what_the_library_gives(client, samples, study):
     ):
         pairs.append((cytodist.distances(local, **request), client.distances(samples, **request)))
     for ours, theirs in pairs:
-        for field in set(ours) - {"spec", "samples", "stats"}:
+        for field in set(ours) - {"spec", "samples", "stats", "provenance"}:
             assert np.array_equal(ours[field], theirs[field]) if field == "matrix" else ours[field] == theirs[field], (
                 field
             )
+        assert [each["sha256"] for each in ours.provenance["inputs"]] == [
+            each["sha256"] for each in theirs.provenance["inputs"]
+        ]
         assert "<h2>Methods</h2>" in client.report(theirs.job)

@@ -7,8 +7,9 @@ import pytest
 
 from cytodist.errors import ServiceError
 from tests.library.test_table_faults import DATA, GAMMA, STRAY_CELLS
+from tests.processes import eventually, is_running, kill
 from tests.samples import upload_cohort
-from tests.stack import Stack, eventually, is_running, kill
+from tests.stack import Stack
 
 SMALL = b"CD3,CD4\n1,2\n3,4\n"
 SLOW_ROWS = 2_000_000
@@ -16,7 +17,8 @@ SLOW = b"CD3;CD4\n" + b"1,5;2,5\n" * SLOW_ROWS
 
 
 def parsers(api):
-    return [child for child in api.children() if is_running(child) and "spawn_main" in " ".join(child.cmdline())]
+    """The API's child processes, which are forked from a server process of its own."""
+    return [child for server in api.children() for child in server.children() if is_running(child)]
 
 
 def reading(api):
@@ -24,8 +26,8 @@ def reading(api):
     return [parser for parser in parsers(api) if any("/data/tmp/" in file.path for file in parser.open_files())]
 
 
-def test_a_killed_parser_costs_one_upload(stack):
-    stack.start(workers=0)
+def test_a_killed_parser_costs_one_upload(local_stack):
+    stack = local_stack.start(workers=0)
     with stack.client() as client, ThreadPoolExecutor() as threads:
 
         def post(name, body):
@@ -59,20 +61,18 @@ def test_a_parser_that_hangs_is_stopped(tmp_path):
         assert client.http.post("/v1/samples", content=SMALL).status_code == 201
 
 
-def test_gate_files_and_the_tables_in_a_request_go_to_the_parsers_too(tmp_path):
+def test_gate_files_go_to_the_parsers_too_and_a_job_never_waits_for_those(tmp_path):
     with Stack(tmp_path, max_parse_seconds=1e-9) as stack, stack.start(workers=1).client() as client:
         samples = upload_cohort(client, 0, 2, 600, 2)
-        assert client.distances(samples).events == [600, 600]
         with pytest.raises(ServiceError, match="took longer than the limit"):
             client.request("POST", "/v1/gates", content=b"<Workspace/>")
-        for field, text in (("panel", "channel,marker\nM0-A,CD3"), ("compensation", "M0-A,M1-A\n1,0\n0,1")):
-            with pytest.raises(ServiceError, match="took longer than the limit"):
-                client.distances(samples, prepare={field: {"table": text}})
+        panel = {"panel": {"table": "channel,marker\nM0-A,CD3"}}
+        assert client.distances(samples, prepare=panel).markers == ["CD3"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_busy_parser_does_not_outlive_the_service(stack, ending):
-    stack.start(workers=0)
+def test_a_busy_parser_does_not_outlive_the_service(local_stack, ending):
+    stack = local_stack.start(workers=0)
     with stack.client() as client, ThreadPoolExecutor() as threads:
         threads.submit(client.http.post, "/v1/samples", content=SLOW)
         eventually(lambda: reading(stack.api))

@@ -67,7 +67,8 @@ def test_every_kind_of_result_is_as_described_and_the_same_in_the_library(client
         assert isinstance(own, type(remote)) and own.keys() == remote.keys() - {"job"}
         for field in own.keys() - {"stats"}:
             assert numbers_in(own[field]) == pytest.approx(numbers_in(remote[field]), nan_ok=True), field
-    client.extend_reference(client.build_reference(stored[:2], "pair", summary=FEW_BINS), stored[2:3])
+    client.extend_reference(pair := client.build_reference(stored[:2], "pair", summary=FEW_BINS), stored[2:3])
+    assert "revision 3" in client.report(client.remove_from_reference(pair, stored[0]))
     jobs = [client.request("GET", f"/v1/jobs/{job['id']}").json() for job in client.http.get("/v1/jobs").json()["jobs"]]
     assert {type(client.wait(job["id"])) for job in jobs} == set(get_args(AnyResult))
     for job in jobs:
@@ -81,7 +82,7 @@ def test_the_results_of_format_1_are_as_described_and_have_reports(stack, job_sc
         assert {job["kind"] for job in jobs} == {"distances", "diversity", "neighbors", "reference"}
         for job in jobs:
             job_schema.validate(client.request("GET", f"/v1/jobs/{job['id']}").json())
-            assert "Methods" in client.report(job["id"])
+            assert "with cytodist 0.1.0 on" in client.report(job["id"])
 
 
 def test_a_result_is_a_dictionary_of_plain_values():

@@ -6,19 +6,14 @@ import pytest
 
 from cytodist.errors import ServiceError
 from tests.library.test_gates import GATING_ML
+from tests.processes import eventually
 from tests.samples import as_fcs, cohort, upload, upload_cohort
-from tests.stack import eventually
 
 JSON = {"name": "tube", "channels": ["CD3", "FSC-A"], "events": [[1, 2], [3, None]], "weights": [1, 3]}
 
 
-def stored(served, client):
-    project = (
-        served.data
-        / "projects"
-        / next(k.project for k in served.stored_keys() if k.id in client.http.headers["authorization"])
-    )
-    return sorted(path.suffix for path in project.glob("samples/*/*/*"))
+def stored(served):
+    return served.blobs("events") | served.blobs("uploads")
 
 
 def unfinished(served):
@@ -42,7 +37,7 @@ def test_three_ways_to_upload(client, study):
 
 
 def test_data_goes_with_its_last_record_and_so_does_its_cache(served, client):
-    bodies = list(map(as_fcs, cohort(11, 2, 500, 3)))
+    bodies, blobs_before = list(map(as_fcs, cohort(11, 2, 500, 3))), stored(served)
     (first, other), [second] = upload(client, bodies), upload(client, bodies[:1], name="again")
     cache, before = served.connection("cache"), set(served.connection("cache").keys())
     client.distances([first, other])
@@ -51,16 +46,16 @@ def test_data_goes_with_its_last_record_and_so_does_its_cache(served, client):
         client.request("DELETE", f"/v1/samples/{id}")
     assert client.diversity([second]).events == [500]
     client.request("DELETE", f"/v1/samples/{second}")
-    eventually(lambda: stored(served, client) == [])
+    eventually(lambda: stored(served) <= blobs_before)
     assert all(len(cache.get(key)) == 32 for key in set(cache.keys()) - before)  # Only ids of finished jobs are left.
     assert client.http.get(f"/v1/samples/{second}").status_code == 404
 
 
 def test_one_bad_file_stores_nothing(served, client):
-    good, before = as_fcs(next(cohort(0, 1, 50, 2))), unfinished(served)
+    good, before, blobs_before = as_fcs(next(cohort(0, 1, 50, 2))), unfinished(served), stored(served)
     with pytest.raises(ServiceError, match=r"'s1\.fcs'.*truncated"):
         upload(client, [good, good[:-1]])
-    assert list(client.samples()) == stored(served, client) == []
+    assert list(client.samples()) == [] and stored(served) <= blobs_before
     assert unfinished(served) <= before
 
 
@@ -69,7 +64,7 @@ def test_a_client_that_drops_mid_upload_leaves_nothing(served, client):
     before = unfinished(served)
     with socket.create_connection(("127.0.0.1", served.port)) as connection:
         connection.sendall(f"{head}Content-Length: 9999999\r\n\r\nA,B\n".encode() + b"1,2\n" * 2**21)
-        eventually(lambda: len(unfinished(served) - before) >= 2)
+        eventually(lambda: len(unfinished(served) - before) >= 3)
     eventually(lambda: unfinished(served) <= before)
     assert list(client.samples()) == []
 

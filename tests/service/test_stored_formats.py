@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from cytodist.errors import ServiceError
-from cytodist.limits import DEFAULT_LIMITS
 from cytodist_worker.store.directory import DataDirectory
 from cytodist_worker.store.intake import UploadOptions, stage
 from cytodist_worker.store.upgrade import upgrade
+
+from cytodist.errors import ServiceError
+from cytodist.limits import DEFAULT_LIMITS
 from tests.samples import codes, upload
 from tests.stack import CYTODIST
 

@@ -1,1 +1,1 @@
-"""Storage, and jobs on RQ: accepting them, running them, and recovering them after a crash."""
+"""The service's records and blobs, and its jobs on RQ."""

@@ -1,25 +1,27 @@
 """Tell a LIMS that its job has ended, as the Standard Webhooks specification says."""
 
-import base64
 import logging
-import secrets
+import ssl
 from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple
 
 import httpx
 import orjson
 from pydantic import BaseModel, Field
+from sqlalchemy import Connection
 from standardwebhooks import Webhook
 
-from cytodist.errors import InputError, NotFoundError
+from cytodist.errors import InputError
+from cytodist.sample import Metadata
 from cytodist.specs.jobs import JobKind
-from cytodist_worker.backend import Backend
+from cytodist_worker.backend import Project
 from cytodist_worker.logs import event
+from cytodist_worker.records import jobs, webhook_secrets
+from cytodist_worker.records.jobs import Delivery, Ending, JobRecord
 from cytodist_worker.settings import Settings
-from cytodist_worker.store.directory import DataDirectory, checked_project
-from cytodist_worker.store.files import make_folder, now
-from cytodist_worker.store.jobs import Ending, JobRecord
-from cytodist_worker.store.lifecycle import OwedWebhook
-from cytodist_worker.store.project import Project
+from cytodist_worker.storage import schema
+from cytodist_worker.storage.files import now
 
 RETRY_SECONDS = (1, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)
 TIMEOUT_SECONDS = 10
@@ -30,14 +32,21 @@ class EndedJob(BaseModel):
     kind: JobKind
     status: Ending
     location: str = Field(description="The job's path")
+    name: str | None
+    metadata: Metadata = Field(description="The job's own metadata")
 
 
 class WebhookBody(BaseModel):
-    """It names the job, and holds no sample data."""
+    """A webhook names its job, and holds nothing of the job's samples."""
 
     type: str = Field(description="job.succeeded, job.failed or job.cancelled")
     timestamp: datetime = Field(description="When the job ended")
     data: EndedJob
+
+
+class _Failure(NamedTuple):
+    cause: str
+    is_final: bool = False
 
 
 def is_allowed(url: str, settings: Settings) -> bool:
@@ -60,34 +69,33 @@ def check_callback(url: str | None, settings: Settings) -> None:
         )
 
 
-def secret_of(directory: DataDirectory, project: str, settings: Settings) -> str:
-    """Return the operator's signing secret if one is set, else the project's own, made on first use."""
-    if settings.webhook_secret:
-        return settings.webhook_secret
-    path = directory.projects / checked_project(project) / "webhook-secret"
-    with directory.lock():
-        if not path.exists():
-            make_folder(path.parent)
-            directory.scratch.write(path, b"whsec_" + base64.b64encode(secrets.token_bytes(32)))
-    return path.read_text()
+@cache
+def trusted_authorities() -> ssl.SSLContext:
+    """Return the certificates to trust: those in SSL_CERT_FILE or SSL_CERT_DIR if set, or else the usual ones."""
+    return httpx.create_ssl_context(trust_env=True)
 
 
-def _send(project: Project, job: JobRecord, settings: Settings) -> bool:
-    """Post the webhook once. Return False if it should be tried again."""
-    if not job.callback_url or not is_allowed(job.callback_url, settings):
-        return True
-    assert job.ending and job.ended
+def _secrets_of(project: Project) -> list[str]:
+    if project.settings.webhook_secrets:
+        return project.settings.webhook_secrets
+    with project.writing() as tx:
+        return webhook_secrets.valid_or_new(tx)
+
+
+def _send(project: Project, job: JobRecord) -> _Failure | None:
+    """Post the webhook once."""
+    if not job.callback_url or not is_allowed(job.callback_url, project.settings):
+        return _Failure("The receiver's host is no longer in CYTODIST_WEBHOOK_HOSTS.", is_final=True)
+    assert job.ended
     sent, id = datetime.now(UTC), f"msg_{job.id}_{job.ended}"
-    data = EndedJob(id=job.id, kind=job.kind, status=job.ending, location=f"/v1/jobs/{job.id}")
+    data = EndedJob.model_validate(dict(job) | {"location": f"{project.settings.root_path}/v1/jobs/{job.id}"})
     ended = datetime.fromtimestamp(job.ended / 1e6, UTC)
-    body = orjson.dumps(WebhookBody(type=f"job.{job.ending}", timestamp=ended, data=data).model_dump())
+    body = orjson.dumps(WebhookBody(type=f"job.{job.status}", timestamp=ended, data=data).model_dump())
     headers = {
         "content-type": "application/json",
         "webhook-id": id,
         "webhook-timestamp": str(int(sent.timestamp())),
-        "webhook-signature": Webhook(secret_of(project.directory, project.name, settings)).sign(
-            id, sent, body.decode()
-        ),
+        "webhook-signature": " ".join(Webhook(secret).sign(id, sent, body.decode()) for secret in _secrets_of(project)),
     }
     try:
         with httpx.stream(
@@ -97,32 +105,39 @@ def _send(project: Project, job: JobRecord, settings: Settings) -> bool:
             headers=headers,
             timeout=TIMEOUT_SECONDS,
             follow_redirects=False,
+            verify=trusted_authorities(),
             trust_env=False,
         ) as response:
-            event("webhook sent", job_id=job.id, status=response.status_code)
-            return response.is_success or response.status_code == httpx.codes.GONE
+            status = response.status_code
     except httpx.HTTPError as error:
         event("webhook not delivered", logging.WARNING, job_id=job.id, cause=type(error).__name__)
-        return False
+        return _Failure(f"{type(error).__name__}: {error}")
+    event("webhook sent", job_id=job.id, status=status)
+    if httpx.codes.is_success(status):
+        return None
+    return _Failure(f"The receiver answered {status}.", is_final=status == httpx.codes.GONE)
 
 
-def deliver(backend: Backend, project: Project, id: str) -> None:
-    """Send an owed webhook if its job has ended and its time has come. It may arrive more than once."""
-    path = project.marker(project.directory.webhooks, id)
-    try:
-        owed, job = OwedWebhook.model_validate_json(path.read_bytes()), project.jobs.get(id)
-    except FileNotFoundError:
-        return
-    except NotFoundError:
-        with project.lock():  # The job was deleted, unless it is just on its way in.
-            if not project.jobs.folder(id).exists():
-                path.unlink(missing_ok=True)
-        return
-    claim = f"{project.prefix}:webhook:{id}:{job.ended}:{owed.attempts}"
-    if not job.ending or owed.due > now() or not backend.redis.set(claim, 1, nx=True, ex=2 * TIMEOUT_SECONDS):
-        return
-    if _send(project, job, backend.settings) or owed.attempts == len(RETRY_SECONDS):
-        path.unlink(missing_ok=True)
-    else:
-        later = OwedWebhook(attempts=owed.attempts + 1, due=now() + RETRY_SECONDS[owed.attempts] * 10**6)
-        project.scratch.write(path, later.model_dump_json().encode())
+def due_jobs(connection: Connection, limit: int) -> list[JobRecord]:
+    return jobs.matching(connection, schema.jobs.c.webhook_due <= now(), limit=limit)
+
+
+def deliver(project: Project, id: str) -> None:
+    """Send a job's webhook if its time has come. It may arrive more than once."""
+    with project.writing() as tx:
+        job = jobs.existing(tx, id)
+        if not (job and job.webhook_due and job.webhook_due <= now()):
+            return
+        job.webhook_due = now() + 2 * TIMEOUT_SECONDS * 10**6  # If this process dies, another sends it then.
+        jobs.save(tx, job)
+    failure, attempts = _send(project, job), (job.webhook or Delivery()).attempts + 1
+    with project.writing() as tx:
+        if not (job := jobs.existing(tx, id)):
+            return
+        job.webhook, job.webhook_due = Delivery(state="delivered", attempts=attempts), None
+        if failure and (failure.is_final or attempts > len(RETRY_SECONDS)):
+            job.webhook = Delivery(state="failed", attempts=attempts, last_error=failure.cause)
+        elif failure:
+            job.webhook = Delivery(state="pending", attempts=attempts, last_error=failure.cause)
+            job.webhook_due = now() + RETRY_SECONDS[attempts - 1] * 10**6
+        jobs.save(tx, job)

@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
+from cytodist import __version__
 from cytodist.analysis.group_tests import GroupTests, TestOutcomes
 from cytodist.analysis.groups import testable_groups
 from cytodist.analysis.structure import dendrogram, ordination
@@ -30,10 +31,8 @@ def _rows_of(result: DistancesResult, catalog: Catalog) -> list[SampleLabel]:
     summary = result.recipe.summary
     drawn = summary.count if isinstance(summary, PureEvents | Drawn) else None
     caps = [cap for cap in (result.request.depth, drawn) if isinstance(cap, int)]
-    return [
-        SampleLabel(id=id, name=name, events=min([events, *caps]), metadata=catalog.sample_metadata(id))
-        for id, name, events in zip(result.samples, result.names, result.events, strict=True)
-    ]
+    rows = zip(result.samples, result.names, result.events, catalog.current_metadata(result.samples), strict=True)
+    return [SampleLabel(id=id, name=name, events=min([events, *caps]), metadata=own) for id, name, events, own in rows]
 
 
 def resolve(spec: AnalysisSpec, catalog: Catalog) -> AnalysisJob:
@@ -50,8 +49,14 @@ def resolve(spec: AnalysisSpec, catalog: Catalog) -> AnalysisJob:
         testable_groups(rows, key)
     assumes_independence = spec.group and not spec.subject
     warnings = repeated_subject_warnings(rows, (spec.group, spec.batch, spec.strata)) if assumes_independence else []
-    floors = result.noise_floor or []
-    return AnalysisJob(spec=spec, rows=rows, channels=result.channels, noise_floors=floors, warnings=warnings)
+    return AnalysisJob(
+        spec=spec,
+        rows=rows,
+        channels=result.channels,
+        noise_floors=result.noise_floor or [],
+        warnings=warnings,
+        provenance=result.provenance,
+    )
 
 
 class AnalysisRun:
@@ -89,6 +94,7 @@ class AnalysisRun:
             names=self.names,
             channels=self.job.channels,
             warnings=self.job.warnings + tests.warnings,
+            provenance=self.job.provenance | {"version": __version__},
             ordination=structure.ordination,
             dendrogram=structure.dendrogram,
             permanova=tests.permanova,

@@ -41,7 +41,8 @@ def _resolve_within(spec: ExplanationSpec, job: str, catalog: Catalog) -> Explan
     request = result.request
     defaults = {"depth": request.depth, "seed": request.seed}
     inherited = {name: value for name, value in defaults.items() if name not in spec.model_fields_set}
-    cohort = frozen_cohort(catalog.recipe_of(job), samples, catalog)
+    source = result.provenance
+    cohort = frozen_cohort(catalog.recipe_of(job), samples, source["reference"], source["revision"], catalog)
     return ExplanationJob(spec=spec.model_copy(update=inherited), cohort=cohort)
 
 
@@ -79,7 +80,7 @@ class _PermutationTest:
         summarising_both = sum(costs.summary_seconds(sample.events) for sample in summarising.samples)
         comparing = SummaryCosts(self.summary, costs.channels, costs.max_events).pair_seconds(metric)
         seconds = [2 * summarising_both + comparing] * spec.permutations
-        self.batches = batches(seconds)
+        self.batches = batches(seconds, summarising.inputs.min_task_seconds)
         self.fitting = Stage("fit-merged", MergedFit, 1, self._fit, 3 * summarising_both)
         self.permuting = Stage("permute", list[float], len(self.batches), self._permute, sum(seconds))
 

@@ -32,11 +32,12 @@ class Answer(Struct):
 
 
 def resolve(spec: NeighborsSpec, catalog: Catalog) -> NeighborsJob:
-    library = catalog.outline(spec.reference)
-    cohort = reference_cohort(library.frozen, spec.samples, catalog)
-    neighbors = len(spec.samples) * min(spec.k, len(library.samples))
+    library = catalog.outline(spec.reference, spec.revision)
+    cohort = reference_cohort(library, spec.samples, spec.prepare, catalog)
+    neighbors = len(spec.samples) * min(spec.k, library.size)
     catalog.limits.check("max_memory_bytes", 600 * neighbors, "The result would need about {} bytes")
-    return NeighborsJob(spec=spec, cohort=cohort, library_size=len(library.samples))
+    spec = spec.model_copy(update={"revision": library.revision})
+    return NeighborsJob(spec=spec, cohort=cohort, library_size=library.size)
 
 
 class NeighborsRun:
@@ -50,7 +51,7 @@ class NeighborsRun:
         self.summarising = Summarising.for_library(self.preparing, frozen.summary, frozen.metric)
         each = self.summarising.costs.search_seconds(frozen.metric, job.library_size, job.spec.k)
         seconds = [each] * len(job.cohort.samples)
-        self.batches = batches(seconds)
+        self.batches = batches(seconds, inputs.min_task_seconds)
         self.searching = Stage("search", list[Answer], len(self.batches), self._search, sum(seconds))
 
     def schedule(self) -> Schedule:
@@ -70,8 +71,8 @@ class NeighborsRun:
         distances = search(library, sample.summary, self.spec.k)
         solved = np.flatnonzero(np.isfinite(distances))
         nearest = solved[np.argsort(distances[solved], kind="stable")[: self.spec.k]]
-        members = [library.members[member] for member in nearest]
-        values = [value_of(self.inputs.member_metadata(member), key) for member in members] if key else []
+        members = self.inputs.current_members([library.members[member] for member in nearest])
+        values = [value_of(member.metadata, key) for member in members] if key else []
         check_spellings(filter(None, values), key or "")
         query: Query = {
             "sample": info.id,

@@ -11,6 +11,7 @@ from cytodist.errors import InputError
 from cytodist.metadata import as_groups, values_of
 from cytodist.pipeline import estimates
 from cytodist.pipeline.interfaces import Catalog, TaskInputs
+from cytodist.pipeline.provenance import provenance_of
 from cytodist.pipeline.resolved import JobOutput, ReferenceJob
 from cytodist.pipeline.resolving import check_library_size, check_pairwise, comparison_cohort, summary_and_metric
 from cytodist.pipeline.schedule import Phases, Schedule, Stage, batches
@@ -41,7 +42,7 @@ def resolve_rebuild(spec: RebuildSpec, catalog: Catalog) -> ReferenceJob:
     if isinstance(summary, Binning):
         summary = type(summary).model_validate(summary.model_dump(exclude={"center"}))
     request = ReferenceSpec(
-        samples=old.samples,
+        samples=catalog.member_ids(spec.reference),
         name=spec.name or old.name,
         subject=spec.subject if "subject" in spec.model_fields_set else old.subject,
         prepare=old.frozen.prepare,
@@ -64,7 +65,7 @@ class ReferenceRun:
         self.summarising = Summarising.for_library(self.preparing, summary, self.metric)
         count = len(self.cohort.samples)
         seconds = [self.summarising.costs.search_seconds(self.metric, count)] * count
-        self.batches = batches(seconds)
+        self.batches = batches(seconds, inputs.min_task_seconds)
         self.spacing = Stage("spacing", list[Spacing], len(self.batches), self._measure_spacings, sum(seconds))
 
     def schedule(self) -> Schedule:
@@ -92,7 +93,8 @@ class ReferenceRun:
 
     def _assemble(self) -> JobOutput:
         library = with_spacings(self._meter.library, np.concatenate(list(self.inputs.outputs.all(self.spacing))))
-        fields = self.summarising.common_fields()
+        fields, id = self.summarising.common_fields(), self.inputs.new_reference_id(library.name)
+        fields["provenance"] = provenance_of(library.members, id, library.revision)
         fields["warnings"] += library_warnings(library)
         result = ReferenceResult(
             kind="reference",
@@ -101,6 +103,6 @@ class ReferenceRun:
             markers=self.cohort.preparation.markers,
             noise_floor=self.summarising.noise_floors(),
             nearest=library.nearest.tolist(),
-            reference=self.inputs.save_library(lambda saved_before: saved_before or library),
+            reference=id,
         )
-        return JobOutput(result)
+        return JobOutput(result, library=library)

@@ -93,7 +93,7 @@ class Comparing:
         if self._metric.NEEDS_COHORT:
             return len(self._rows)
         pair_seconds = costs.pair_seconds(self._metric)
-        side = math.sqrt(task_seconds(self.pair_count * pair_seconds) / pair_seconds)
+        side = math.sqrt(task_seconds(self.pair_count * pair_seconds, self._inputs.min_task_seconds) / pair_seconds)
         # Each tile has a set-up cost for each of its samples, so avoid tiny tiles.
         if form in (Form.DENSITY, Form.CDF):
             side = max(side, 8)

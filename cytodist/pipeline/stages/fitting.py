@@ -58,7 +58,7 @@ class Fitting:
         else:
             drawing_seconds = []
             fitting_seconds += sum(estimates.preparing_seconds(count, costs.channels) for count in counts)
-        self._batches = batches(drawing_seconds)
+        self._batches = batches(drawing_seconds, self._inputs.min_task_seconds)
         self._drawing = Stage(f"draw-{label}", list[Contribution], len(self._batches), self._draw, sum(drawing_seconds))
         self._fitting = Stage(f"fit-{label}", FitOutput, 1, self._fit, fitting_seconds)
 

@@ -32,7 +32,8 @@ class Measuring:
         self._summarising, self.specs, costs = summarising, specs, summarising.costs
         samples = summarising.samples[:count] if specs else []
         seconds = [sum(costs.diversity_seconds(spec, sample.events) for spec in specs) for sample in samples]
-        self._batches = batches(seconds, max(1, min(256, MAX_BATCH_BYTES // costs.summary_bytes)))
+        max_samples = max(1, min(256, MAX_BATCH_BYTES // costs.summary_bytes))
+        self._batches = batches(seconds, summarising.inputs.min_task_seconds, max_samples)
         self.stage = Stage(f"measure-{label}", DiversityBatch, len(self._batches), self._run, sum(seconds))
 
     def _run(self, task: int) -> DiversityBatch:

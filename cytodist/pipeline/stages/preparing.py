@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from cytodist.numeric.weighted_events import Rarefaction, rarefied
 from cytodist.pipeline import estimates
 from cytodist.pipeline.interfaces import TaskInputs
+from cytodist.pipeline.provenance import provenance_of
 from cytodist.pipeline.resolved import ResolvedCohort
 from cytodist.pipeline.schedule import Phases, Stage, batches
 from cytodist.prepare.preparation import PreparedSample, apply_steps
@@ -30,7 +31,7 @@ class _Survey(Generic[T]):
     def __init__(self, preparing: "Preparing", name: str, kind: type[list[T]], look: Callable[[int], T]) -> None:
         self._outputs = preparing.inputs.outputs
         seconds = [estimates.survey_seconds(sample.events, preparing.channels) for sample in preparing.samples]
-        runs = batches(seconds)
+        runs = batches(seconds, preparing.inputs.min_task_seconds)
         self.stage = Stage(name, kind, len(runs), lambda task: list(map(look, runs[task])), sum(seconds))
 
     def findings(self) -> list[T]:
@@ -165,6 +166,7 @@ class Preparing:
                 ChannelLeftOut(name=name, kind=kind) for name, kind in self.preparation.left_out.items()
             ],
             warnings=self._warnings(reports),
+            provenance=provenance_of(self.samples, self.cohort.reference, self.cohort.revision),
             frozen=recipe.as_json() if recipe else None,
             uncut_channels=None,
         )

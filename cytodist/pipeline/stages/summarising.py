@@ -20,7 +20,7 @@ from cytodist.pipeline.stages.preparing import Preparing
 from cytodist.prepare.preparation import PreparedSample
 from cytodist.prepare.step import PreparationReport
 from cytodist.results.base import CommonFields, Number
-from cytodist.specs.jobs import JobSpec
+from cytodist.specs.jobs import ComparedByAnyRecipe, JobSpec
 from cytodist.specs.metrics import Emd, MetricSpec
 from cytodist.specs.recipe import FrozenRecipe
 from cytodist.specs.summaries import Drawn, SummarySpec
@@ -73,7 +73,8 @@ class Summarising:
         self.costs = SummaryCosts(spec, preparing.channels, max(sample.events for sample in self.samples))
         self.fitting = Fitting(preparing, self.costs, label)
         seconds = [self._seconds(sample.events) for sample in self.samples]
-        self._batches = batches(seconds, min(256, max(1, MAX_BATCH_BYTES // self.costs.summary_bytes)))
+        max_samples = min(256, max(1, MAX_BATCH_BYTES // self.costs.summary_bytes))
+        self._batches = batches(seconds, self.inputs.min_task_seconds, max_samples)
         self._stage = Stage(f"summarise-{label}", SummaryBatch, len(self._batches), self._run, sum(seconds))
         self._task_of = [task for task, batch in enumerate(self._batches) for _ in batch]
         loaded_batches = MAX_LOADED_BYTES // (self.costs.summary_bytes * max(map(len, self._batches)))
@@ -209,6 +210,8 @@ class Summarising:
     def resolved_spec(self, spec: JobSpec) -> JsonObject:
         """Return the request as JSON, with every choice that this job has made filled in."""
         chosen = given(depth=self.preparing.depth)
+        if isinstance(spec, ComparedByAnyRecipe) and spec.reference:
+            chosen |= given(revision=self.preparing.cohort.revision)
         if not self.preparing.cohort.frozen:
             chosen |= given(prepare=self.preparing.resolved, summary=self.fitting.resolved, metric=self._metric)
         return spec.model_copy(update=chosen).as_json()

@@ -8,15 +8,22 @@ from fastapi import Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from cytodist.specs import jobs
-from cytodist_service.dependencies import IdempotencyKey, OwnProject, TheBackend, TheParsers, Wait, router
+from cytodist.specs.base import parse
+from cytodist_service.dependencies import IdempotencyKey, OwnProject, TheDelegate, TheWatcher, Wait, caller_of, router
+from cytodist_service.replies import job_response
+from cytodist_service.routes.jobs import stored_job
 from cytodist_service.views import Job
-from cytodist_service.waiting import job_response, wait_for_end
-from cytodist_worker.store.catalog import ProjectCatalog
-from cytodist_worker.submission import submit
+from cytodist_worker.backend import Project
+from cytodist_worker.jobs.submission import has_job_with_key
+from cytodist_worker.records import references
+from cytodist_worker.records.transaction import checked_id, missing
+from cytodist_worker.storage.files import new_id
 
+REMOVAL_WAIT_SECONDS = 60
 routes = router("computing")
 starts_job = partial(
-    routes.post,
+    routes.api_route,
+    methods=["POST"],
     status_code=202,
     response_model=Job,
     response_description="The job was accepted",
@@ -27,20 +34,35 @@ Starter = Callable[[jobs.AnyJobSpec], Awaitable[Response]]
 
 async def _starter(
     request: Request,
-    backend: TheBackend,
     project: OwnProject,
-    parsers: TheParsers,
+    delegate: TheDelegate,
+    watcher: TheWatcher,
     wait: Wait,
     idempotency_key: IdempotencyKey = None,
 ) -> Starter:
     async def start(spec: jobs.AnyJobSpec) -> Response:
-        record = await run_in_threadpool(submit, backend, ProjectCatalog(project, parsers), spec, idempotency_key)
-        if wait and not record.ending:
-            record = await wait_for_end(request, project, record.id, wait)
-        status = 200 if wait is not None and record.ending else 202
+        if spec.keep_days:
+            caller_of(request).check_may_delete()
+        seconds = REMOVAL_WAIT_SECONDS if wait is None and isinstance(spec, jobs.RemovalSpec) else wait
+        # A request without a key gets one, so that the job is stored only once even if its process is lost.
+        record = await delegate.submit(project, spec, idempotency_key or new_id())
+        if seconds and not record.has_ended:
+            await watcher.wait_for_end(record.id, seconds)
+            record = await run_in_threadpool(stored_job, project, record.id)
+        status = 200 if seconds is not None and record.has_ended else 202
         return await run_in_threadpool(job_response, project, record, status)
 
     return start
+
+
+def _check_reference(project: Project, id: str, member: str | None = None) -> None:
+    """Answer 404 where the path names no reference, or no member of it."""
+    with project.reading() as tx:
+        references.get(tx, id)
+        if member is not None:
+            memberships = references.memberships(tx, checked_id("member", member))
+            if not any(each.reference == id and each.removed is None for each in memberships):
+                raise missing("member", member)
 
 
 Start = Annotated[Starter, Depends(_starter)]
@@ -91,8 +113,18 @@ async def start_analyses(spec: jobs.AnalysisSpec, start: Start) -> Response:
 @starts_job("/v1/references/{id}/samples")
 async def add_to_reference(id: str, addition: jobs.Addition, project: OwnProject, start: Start) -> Response:
     """Add members to a reference. Its recipe and bins do not change."""
-    await run_in_threadpool(project.references.get, id)
+    await run_in_threadpool(_check_reference, project, id)
     return await start(jobs.AdditionSpec(reference=id, **addition.model_dump(exclude_unset=True)))
+
+
+@starts_job("/v1/references/{id}/samples/{sample}", methods=["DELETE"])
+async def remove_from_reference(
+    id: str, sample: str, project: OwnProject, start: Start, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Make a new revision without one member. Unless `Prefer` says otherwise, this waits for up to a minute."""
+    is_retry = await run_in_threadpool(has_job_with_key, project, idempotency_key)
+    await run_in_threadpool(_check_reference, project, id, None if is_retry else sample)
+    return await start(parse(jobs.RemovalSpec, {"reference": id, "sample": sample}))
 
 
 @starts_job("/v1/references/{id}/rebuild")
@@ -100,5 +132,5 @@ async def rebuild_reference(
     id: str, project: OwnProject, start: Start, changes: jobs.Rebuild | None = None
 ) -> Response:
     """Make a new reference from this one's members and recipe, with refitted bins and the default centres."""
-    await run_in_threadpool(project.references.get, id)
+    await run_in_threadpool(_check_reference, project, id)
     return await start(jobs.RebuildSpec(reference=id, **(changes or jobs.Rebuild()).model_dump(exclude_unset=True)))

@@ -1,5 +1,6 @@
 """Gate files."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Request
@@ -8,10 +9,11 @@ from starlette.concurrency import run_in_threadpool
 
 from cytodist.limits import MAX_SIDE_FILE_BYTES
 from cytodist_service.bodies import file_body, one_file
-from cytodist_service.dependencies import OwnProject, Paging, TheParsers, router
+from cytodist_service.dependencies import OwnProject, Paging, TheDelegate, router
 from cytodist_service.views import GateFile
-from cytodist_worker.store import changes
-from cytodist_worker.store.gates import read_gates
+from cytodist_worker.changes import deleting, uploading
+from cytodist_worker.intake import read_gates
+from cytodist_worker.records import gates
 
 routes = router("gates")
 
@@ -22,26 +24,27 @@ class GatePage(BaseModel):
 
 
 @routes.post("/v1/gates", status_code=201, openapi_extra=file_body())
-async def upload_gates(request: Request, project: OwnProject, parsers: TheParsers) -> GateFile:
+async def upload_gates(request: Request, project: OwnProject, delegate: TheDelegate) -> GateFile:
     """Store a Gating-ML 2.0 file or a FlowJo 10 workspace, and list its populations."""
-    with project.scratch.folder() as folder:
-        upload = await one_file(request, folder, project.limits, MAX_SIDE_FILE_BYTES)
-        record = await parsers.parse(upload.file_name or "the gate file", read_gates, upload)
-        return GateFile.of(await run_in_threadpool(changes.add_gates, project, record, upload))
+    with project.store.scratch.folder() as folder:
+        upload = await one_file(request, folder, project.settings, MAX_SIDE_FILE_BYTES)
+        record = await delegate.parse(project, upload.file_name or "the gate file", partial(read_gates, upload))
+        return GateFile.of(await run_in_threadpool(uploading.add_gates, project, record, upload))
 
 
 @routes.get("/v1/gates")
 def list_gates(query: Annotated[Paging, Query()], project: OwnProject) -> GatePage:
-    project.gate_index.ensure()
-    records, cursor = query.page(project.gate_index.find(set(), query.cursor))
+    with project.reading() as tx:
+        records, cursor = query.cut(gates.find(tx, query.page()), lambda record: record)
     return GatePage(gates=list(map(GateFile.of, records)), next_cursor=cursor)
 
 
 @routes.get("/v1/gates/{id}")
 def get_gates(id: str, project: OwnProject) -> GateFile:
-    return GateFile.of(project.gates.get(id))
+    with project.reading() as tx:
+        return GateFile.of(gates.get(tx, id))
 
 
 @routes.delete("/v1/gates/{id}", status_code=204)
 def delete_gates(id: str, project: OwnProject) -> None:
-    changes.delete_gates(project, id)
+    deleting.delete_gates(project, id)

@@ -1,30 +1,35 @@
 """Jobs, their results and their reports."""
 
-import io
-import math
-import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from itertools import chain
 from typing import Annotated, Literal
 
-import numpy as np
-from fastapi import Query, Request, Response
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi import Query, Response
+from fastapi.responses import HTMLResponse
 from fastapi.sse import EventSourceResponse, format_sse_event
-from pydantic import BaseModel
-from redis import RedisError
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from cytodist import report
-from cytodist.errors import NotFoundError
-from cytodist.results import AnalysisResult, DistancesResult
+from cytodist.errors import NotFoundError, UnavailableError
+from cytodist.results.tables import LabelledTable
 from cytodist.specs.base import Spec
-from cytodist_service.dependencies import OwnProject, Paging, Wait, router
-from cytodist_service.views import Job, JobResult, Status
-from cytodist_service.waiting import JSON, chunked, job_response, wait_for_end, watch
-from cytodist_worker.store import lifecycle
+from cytodist_service import exports
+from cytodist_service.dependencies import OwnProject, Paging, TheDelegate, TheWatcher, Wait, metadata_in_query, router
+from cytodist_service.replies import JSON, chunked, job_response
+from cytodist_service.views import Job, JobResult, microseconds_of
+from cytodist_worker.backend import Project
+from cytodist_worker.changes import deleting
+from cytodist_worker.jobs import results
+from cytodist_worker.records import jobs
+from cytodist_worker.records.jobs import JobFilter, JobRecord, JobState, Status
+from cytodist_worker.records.listing import cursor_before, metadata_filters
+from cytodist_worker.storage.blobs import npy_header
 
 routes = router("jobs")
+TableFormat = Literal["csv", "tsv", "npy"]
 MEDIA_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "npy": "application/octet-stream"}
 PAGE_HEADERS = {"Content-Security-Policy": report.POLICY}
 KEEP_ALIVE_SECONDS = 15
@@ -33,10 +38,14 @@ KEEP_ALIVE_SECONDS = 15
 class JobQuery(Paging):
     kind: str | None = None
     status: Status | None = None
+    name: str | None = None
+    sample: str | None = Field(None, description="The id of a sample that the job names")
+    created_before: datetime | None = None
+    metadata: str | None = Field(None, description="A JSON object of the job's own keys and values that must all match")
 
 
 class ResultQuery(Spec):
-    format: Literal["json", "csv", "tsv", "npy"] = "json"
+    format: Literal["json", TableFormat] = "json"
 
 
 class JobPage(BaseModel):
@@ -44,62 +53,87 @@ class JobPage(BaseModel):
     next_cursor: str | None
 
 
+def stored_job(project: Project, id: str) -> JobRecord:
+    with project.reading() as tx:
+        return jobs.get(tx, id)
+
+
 @routes.get("/v1/jobs")
 def list_jobs(query: Annotated[JobQuery, Query()], project: OwnProject) -> JobPage:
     """List jobs, newest first and without their results."""
-    project.job_index.ensure()
-    found = project.job_index.find(
-        set() if query.kind is None else {("kind", query.kind)}, query.cursor, newest_first=True
-    )
-    records, cursor = query.page(
-        record for record in found if not query.status or Job.of(project, record).status == query.status
-    )
-    return JobPage(jobs=[Job.of(project, record) for record in records], next_cursor=cursor)
+    terms = set(query.model_dump(include={"kind", "name"}, exclude_none=True).items())
+    terms |= metadata_filters(metadata_in_query(query.metadata))
+    page = query.page(newest_first=True)
+    if query.created_before and page.cursor is None:  # A later page's cursor is before that time already.
+        page = page._replace(cursor=cursor_before(microseconds_of(query.created_before)))
+    with project.reading() as tx:
+        found = jobs.find(tx, JobFilter(terms, [query.status] if query.status else [], query.sample), page)
+    records, cursor = query.cut(found, lambda record: record)
+    return JobPage(jobs=[Job.of(record, project.settings) for record in records], next_cursor=cursor)
 
 
 @routes.get("/", response_class=HTMLResponse)
 def recent_jobs(project: OwnProject) -> Response:
-    """Show the most recent jobs as an HTML page."""
+    """Show recent jobs to a person."""
+    recent, prefix = list_jobs(JobQuery(limit=50), project).jobs, project.settings.root_path
     page = report.pages.get_template("jobs.html").render(
-        title="cytodist", jobs=list_jobs(JobQuery(limit=50), project).jobs
+        title="cytodist", jobs=recent, root=f"{prefix}/" if prefix else ""
     )
     return HTMLResponse(page, headers=PAGE_HEADERS)
 
 
 @routes.get("/v1/jobs/{id}", response_model=Job)
-async def get_job(id: str, request: Request, project: OwnProject, wait: Wait) -> Response:
+async def get_job(id: str, project: OwnProject, watcher: TheWatcher, wait: Wait) -> Response:
     """Get a job, with its result once it has succeeded."""
-    return await run_in_threadpool(job_response, project, await wait_for_end(request, project, id, wait or 0))
+    if wait and not (await run_in_threadpool(stored_job, project, id)).has_ended:
+        await watcher.wait_for_end(id, wait)
+    return await run_in_threadpool(lambda: job_response(project, stored_job(project, id)))
 
 
 @routes.post("/v1/jobs/{id}/cancel")
 def cancel_job(id: str, project: OwnProject) -> Job:
-    """Stop a job. A job that has already ended is not changed."""
-    return Job.of(project, lifecycle.finish(project, id, None))
+    """Stop a job. One that has ended stays as it is."""
+    return Job.of(deleting.cancel_job(project, id), project.settings)
 
 
 @routes.delete("/v1/jobs/{id}", status_code=204)
 def delete_job(id: str, project: OwnProject) -> None:
     """Stop a job if it is running, and remove it with its result."""
-    lifecycle.delete(project, id)
+    deleting.delete_job(project, id)
 
 
 @routes.get("/v1/jobs/{id}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
-async def job_events(id: str, request: Request, project: OwnProject) -> Response:
-    """Stream the job as server-sent events, one for each change, until the job ends. The result is left out."""
-    project.jobs.get(id)
+async def job_events(id: str, project: OwnProject, watcher: TheWatcher) -> Response:
+    """Stream the job without its result, as server-sent events, each time it changes and until it ends."""
 
-    async def events() -> AsyncIterator[bytes]:
-        last, sent = "", time.monotonic()
-        with suppress(NotFoundError):
-            async for record in watch(request, project, id, math.inf):
-                with suppress(RedisError):
-                    state = (await run_in_threadpool(Job.of, project, record)).model_dump_json()
-                    if state != last or time.monotonic() - sent > KEEP_ALIVE_SECONDS:
-                        yield format_sse_event(data_str=state)
-                        last, sent = state, time.monotonic()
+    async def events(record: JobRecord) -> AsyncIterator[bytes]:
+        while True:
+            yield format_sse_event(data_str=Job.of(record, project.settings).model_dump_json())
+            if record.has_ended or watcher.is_stopping():
+                return
+            await watcher.wait(id, KEEP_ALIVE_SECONDS, JobState(record.status, record.done).__ne__)
+            try:
+                record = await run_in_threadpool(stored_job, project, id)
+            except UnavailableError:
+                continue
+            except NotFoundError:
+                return
 
-    return EventSourceResponse(events(), headers={"X-Accel-Buffering": "no"})
+    first = await run_in_threadpool(stored_job, project, id)
+    return EventSourceResponse(events(first), headers={"X-Accel-Buffering": "no"})
+
+
+def _table_response(project: Project, record: JobRecord, table: exports.ResultTable, format: TableFormat) -> Response:
+    values = results.matrix_of(project, record) if table.values is None else table.values
+    assert values is not None
+    if format == "npy":
+        chunks = chain([npy_header(values.dtype, values.shape)], (row.tobytes() for row in values))
+    else:
+        chunks = chain(
+            LabelledTable(table.row_names, table.column_names, values).lines("," if format == "csv" else "\t")
+        )
+    headers = {"Content-Disposition": f'attachment; filename="{record.id}.{format}"'}
+    return chunked(chunks, MEDIA_TYPES[format], headers=headers)
 
 
 @routes.get(
@@ -107,25 +141,19 @@ async def job_events(id: str, request: Request, project: OwnProject) -> Response
     response_model=JobResult,
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )
-def get_result(id: str, query: Annotated[ResultQuery, Query()], project: OwnProject) -> Response:
-    """Get the whole result as JSON, or its table (the matrix, diversities or coordinates) as CSV, TSV or NPY."""
-    record = project.succeeded(id)
+async def get_result(
+    id: str, query: Annotated[ResultQuery, Query()], project: OwnProject, delegate: TheDelegate
+) -> Response:
+    """Get a result whole as JSON, or its table: the matrix, the diversities or the coordinates."""
+    record = await run_in_threadpool(stored_job, project, id)
     if query.format == "json":
-        return chunked(project.jobs.result_json(record), JSON)
-    result, media_type = project.jobs.result(record), MEDIA_TYPES[query.format]
-    headers = {"Content-Disposition": f'attachment; filename="{id}.{query.format}"'}
-    if query.format != "npy":
-        return chunked(result.to_text("," if query.format == "csv" else "\t"), media_type, headers=headers)
-    if isinstance(result, DistancesResult):
-        return FileResponse(project.jobs.matrix_path(id), headers=headers, media_type=media_type)
-    np.save(data := io.BytesIO(), result.table().values)
-    return Response(data.getvalue(), headers=headers, media_type=media_type)
+        return await run_in_threadpool(lambda: chunked(results.as_json(project, record), JSON))
+    table = await delegate.run(project, partial(exports.table_of, project, record))
+    return await run_in_threadpool(_table_response, project, record, table, query.format)
 
 
 @routes.get("/v1/jobs/{id}/report", response_class=HTMLResponse)
-def get_report(id: str, project: OwnProject) -> Response:
-    """Get a result as one self-contained HTML page, which uses the samples' current metadata."""
-    result = project.jobs.result(project.succeeded(id))
-    matrix = project.jobs.matrix(result.request.job) if isinstance(result, AnalysisResult) else None
-    page = report.render(result, list(map(project.sample_metadata, result.samples)), matrix)
-    return HTMLResponse(page, headers=PAGE_HEADERS)
+async def get_report(id: str, project: OwnProject, delegate: TheDelegate) -> Response:
+    """Get a result as one self-contained page, with the samples' metadata as it is now."""
+    record = await run_in_threadpool(stored_job, project, id)
+    return HTMLResponse(await delegate.run(project, partial(exports.report_of, project, record)), headers=PAGE_HEADERS)

@@ -1,13 +1,15 @@
-"""Stored references. Making or extending a reference is a job, so those endpoints are in `computing`."""
+"""Stored references. Making and changing one are jobs."""
 
 from typing import Annotated
 
 from fastapi import Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from cytodist.specs.base import Spec
 from cytodist_service.dependencies import OwnProject, Paging, router
-from cytodist_service.views import Reference
-from cytodist_worker.store import changes
+from cytodist_service.views import Reference, Revision, moment
+from cytodist_worker.changes import deleting
+from cytodist_worker.records import references
 
 routes = router("references")
 
@@ -16,25 +18,45 @@ class ReferenceQuery(Paging):
     name: str | None = None
 
 
+class RevisionQuery(Spec):
+    revision: int | None = Field(None, ge=1, lt=2**31, description="By default the latest")
+
+
 class ReferencePage(BaseModel):
     references: list[Reference]
     next_cursor: str | None
 
 
+class Revisions(BaseModel):
+    revisions: list[Revision]
+
+
 @routes.get("/v1/references")
 def list_references(query: Annotated[ReferenceQuery, Query()], project: OwnProject) -> ReferencePage:
-    project.reference_index.ensure()
-    filters = set() if query.name is None else {("name", query.name)}
-    records, cursor = query.page(project.reference_index.find(filters, query.cursor))
-    return ReferencePage(references=list(map(Reference.of, records)), next_cursor=cursor)
+    filters = [] if query.name is None else [("name", query.name)]
+    with project.reading() as tx:
+        records, cursor = query.cut(references.find(tx, filters, query.page()), lambda record: record)
+        return ReferencePage(references=[Reference.of(tx, own, own.revision) for own in records], next_cursor=cursor)
 
 
 @routes.get("/v1/references/{id}")
-def get_reference(id: str, project: OwnProject) -> Reference:
-    return Reference.of(project.references.get(id))
+def get_reference(id: str, query: Annotated[RevisionQuery, Query()], project: OwnProject) -> Reference:
+    with project.reading() as tx:
+        record = references.get(tx, id)
+        return Reference.of(tx, record, references.revision(tx, record, query.revision or record.revision).number)
+
+
+@routes.get("/v1/references/{id}/revisions")
+def list_revisions(id: str, project: OwnProject) -> Revisions:
+    """List a reference's revisions, oldest first. Those that had a purged member are gone."""
+    with project.reading() as tx:
+        found = references.revisions_of(tx, references.get(tx, id).id)
+    return Revisions(
+        revisions=[Revision(revision=own.number, created=moment(own.created), members=own.size) for own in found]
+    )
 
 
 @routes.delete("/v1/references/{id}", status_code=204)
 def delete_reference(id: str, project: OwnProject) -> None:
-    """Delete a reference. Its samples are not deleted."""
-    changes.delete_reference(project, id)
+    """Delete a reference with all its revisions. Its samples stay."""
+    deleting.delete_reference(project, id)

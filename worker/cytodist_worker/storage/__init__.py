@@ -1,0 +1,1 @@
+"""Where things are kept: records in a database, large unchanging bytes in blobs, and a cache in Redis."""

@@ -1,1 +1,0 @@
-"""Storage. Every record is in the data directory, and Redis holds only what can be rebuilt from it."""
