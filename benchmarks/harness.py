@@ -15,6 +15,7 @@ from cytodist.prepare.preparation import apply_steps, fit_preparation
 from cytodist.prepare.step import PreparationReport, RawSample
 from cytodist.sample import DescribedSample, SampleInfo
 from cytodist.specs.prepare import Prepare
+from tests.processes import family
 from tests.stack import Stack
 
 missed = []
@@ -93,8 +94,9 @@ def peak_memory(stack):
     def look():
         roles = {
             "API": [stack.api],
+            "its children": family(stack.api)[1:],
             "worker": stack.workers,
-            "horse": stack.horses(),
+            "task process": stack.task_processes(),
             "Redis": [stack.redis, stack.cache],
         }
         for role, processes in roles.items():

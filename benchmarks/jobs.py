@@ -8,6 +8,7 @@ import numpy as np
 import cytodist
 from benchmarks import peers
 from benchmarks.harness import duration, megabytes, peak_memory, ratio_row, ratio_table, row, serving, timed
+from cytodist_worker import libraries
 from tests.samples import as_fcs, cohort, read_bytes, upload
 
 SPILLOVER = np.eye(12) + 0.05 * np.eye(12, k=1)
@@ -70,7 +71,7 @@ def nearest(stack, client, seed):
     reference, building = timed(lambda: client.build_reference(ids[:5000], "library"))
     client.neighbors(ids[5020:], reference)
     result, ours = timed(lambda: [client.neighbors([id], reference).queries[0] for id in ids[5000:5020]])
-    library = cytodist.Library.load(next(stack.data.glob(f"projects/*/references/{reference}/*.safetensors")))
+    library = libraries.load(stack.project(), reference, 1)
     *members, query = (own.summary for own in cytodist.extend_reference(library, samples[5000:5001]).summarised)
     scan, theirs = timed(lambda: peers.on_every_core(lambda k: peers.pot_on_summaries(query, members[k]), range(5000)))
     np.testing.assert_allclose([near["distance"] for near in result[0]["neighbors"]], np.sort(scan)[:5], rtol=1e-9)

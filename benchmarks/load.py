@@ -1,4 +1,4 @@
-"""The service under load: a large matrix, scaling with workers, many clients, many samples and a large file."""
+"""The service under load: a large matrix, scaling with workers, many clients and a large file."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from benchmarks.harness import duration, megabytes, peak_memory, require, row, serving, table, timed
-from cytodist_worker.store.samples import Samples, sample_id
 from tests.samples import as_fcs, cohort, raw_fcs, upload, upload_cohort
 
 
@@ -85,24 +84,6 @@ def many_clients(stack, seed):
     )
 
 
-def many_samples(stack, client):
-    """Copies of one record are written straight into the data directory, since uploading them would take long."""
-    [first] = upload_cohort(client, 0, 1, 10, 8)
-    store = Samples(stack.data / "projects/default/samples", None)
-    record, folder = store.get(first), next(store.root.glob(f"*/{first[:20]}"))
-    for k in range(100_000):
-        id = sample_id(record.hash, str(k), None)
-        copy = record.model_copy(
-            update={"id": id, "name": str(k), "created": k, "metadata": {"plate": k // 96, "odd": k % 2}}
-        )
-        (folder / f"{id}.json").write_text(copy.model_dump_json())
-    stack.connection().flushall()
-    row("Indexing 100,000 samples after Redis is wiped", duration(timed(lambda: next(client.samples(name="5")))[1]))
-    queries = [{}, {"cursor": f"{99_000:016x}" + "0" * 32}, {"metadata": '{"plate": 900, "odd": 1}'}]
-    times = [timed(lambda query=query: client.request("GET", "/v1/samples", params=query), 0.2)[1] for query in queries]
-    row("Then a page: the first, a late one, and by two filters", ", ".join(map(duration, times)))
-
-
 def large_file():
     size, block = 2**31, next(cohort(0, 1, 2**16, 32)).astype("<f4").tobytes()
     head = raw_fcs(
@@ -122,5 +103,4 @@ def run(seed):
     with serving() as (stack, client):
         more_events(stack, client, seed)
         many_clients(stack, seed)
-        many_samples(stack, client)
     large_file()

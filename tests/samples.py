@@ -93,3 +93,12 @@ def as_csv(sample):
     headings = [f"{c.name} :: {c.marker}" if c.marker else c.name for c in sample.header.channels]
     csv.writer(text := io.StringIO()).writerows([headings, *sample.events.values.astype(str)])
     return text.getvalue()
+
+
+def numbers_in(value):
+    """Every number of a result, in order, with NaN for null."""
+    if isinstance(value, dict | list | np.ndarray):
+        return [
+            number for item in (value.values() if isinstance(value, dict) else value) for number in numbers_in(item)
+        ]
+    return [] if isinstance(value, str) else [np.nan if value is None else value]

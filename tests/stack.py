@@ -18,6 +18,7 @@ import redis
 
 from cytodist.client import Client
 from cytodist_service.embedded_redis import server_program
+from cytodist_worker.backend import Backend, Project
 from cytodist_worker.records import keys
 from cytodist_worker.records.transaction import Transaction
 from cytodist_worker.settings import Settings
@@ -135,6 +136,9 @@ class Stack:
         with mock.patch.dict(os.environ, self.environment(), clear=True):
             installation.set_up(store := Store(Settings()))
         return store
+
+    def project(self, name="default"):
+        return Project(Backend(self.store, installation.instance_of(self.store)), name)
 
     def blobs(self, folder):
         return {blob.key for blob in self.store.blobs.under(folder)}

@@ -4,12 +4,12 @@ import json
 from typing import get_args
 
 import jsonschema_rs
-import numpy as np
 import pytest
 
 import cytodist
 from cytodist.results import AnyResult
 from cytodist_service.app import openapi
+from tests.samples import numbers_in
 from tests.service.test_stored_formats import unpack
 
 FEW_BINS = {"type": "sum_of_squares", "bins": 16}
@@ -48,15 +48,6 @@ def results_of(tool, tubes):
         tool.evaluate(tubes, candidates=candidates, outcome="group", batch="batch", permutations=9),
         tool.analyse(matrix, *([tubes] if tool is cytodist else []), group="group", batch="batch"),
     ]
-
-
-def numbers_in(value):
-    """Every number of a result, in order, with NaN for null."""
-    if isinstance(value, dict | list | np.ndarray):
-        return [
-            number for item in (value.values() if isinstance(value, dict) else value) for number in numbers_in(item)
-        ]
-    return [] if isinstance(value, str) else [np.nan if value is None else value]
 
 
 def test_every_kind_of_result_is_as_described_and_the_same_in_the_library(client, study, job_schema):

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cytodist_worker.store.directory import DataDirectory
-from cytodist_worker.store.intake import UploadOptions, stage
-from cytodist_worker.store.upgrade import upgrade
+from standardwebhooks import Webhook
 
+import cytodist
 from cytodist.errors import ServiceError
-from cytodist.limits import DEFAULT_LIMITS
-from tests.samples import codes, upload
+from cytodist.text.json import digest
+from tests.processes import eventually, is_running
+from tests.samples import codes, numbers_in, upload
+from tests.service.test_webhooks import receiving
 from tests.stack import CYTODIST
 
 
@@ -30,6 +31,10 @@ def known(stack):
 
 
 def test_format_1_opens_whole(stack, known):
+    check_format_1(stack, known)
+
+
+def check_format_1(stack, known):
     work = stack.data / f"projects/lab/jobs/{known['unfinished']}/work"
     (work / "compare.0").write_bytes(b"anything")  # Of another release's tasks.
     with stack.start().client(known["key"]) as client:
@@ -37,6 +42,8 @@ def test_format_1_opens_whole(stack, known):
             found = client.request("GET", path).json()
             if found.get("result"):
                 assert found["result"].pop("kind") == found["kind"]
+                provenance = found["result"].pop("provenance")
+                assert provenance["version"] == "0.1.0" and all(each["sha256"] for each in provenance["inputs"])
             assert {field: found[field] for field in reply} == reply, path
         for endpoint, request, field, value in known["requests"]:
             found = client.run(endpoint, **request)[field]
@@ -47,6 +54,84 @@ def test_format_1_opens_whole(stack, known):
             "POST", "/v1/diversity", json=known["retry"]["body"], headers={"Idempotency-Key": "first"}
         )
         assert retry.json()["id"] == known["retry"]["id"]
+    assert stack.command("verify").returncode == 0 and not (stack.data / "projects").exists()
+
+
+def test_an_upgrade_that_is_killed_again_and_again_goes_on(stack, known):
+    """Each start is killed as soon as it has stored another blob of one kind, or has begun to remove the old files."""
+    for folder in ("", "events", "references", "jobs", None):
+        api = stack.start_api()
+        while not (stack.data / "upgrade.lock").exists():
+            assert is_running(api)
+        before = stack.blobs(folder) if folder else None
+        while (stack.data / "projects/lab").exists() and (folder is None or (folder and stack.blobs(folder) == before)):
+            assert is_running(api)
+        stack.kill_all()
+        assert json.loads((stack.data / "format.json").read_text())["format"] == 2
+    check_format_1(stack, known)
+
+
+def test_cursors_idempotency_keys_and_owed_webhooks_of_format_1_hold(stack, known):
+    project = stack.data / "projects/lab"
+    records = sorted(
+        (json.loads(path.read_text()) for path in project.glob("samples/*/*/*.json")), key=lambda r: r["created"]
+    )
+    body = next(project.glob(f"samples/*/{records[0]['id'][:20]}/*.upload")).read_bytes()
+    first = {"request": digest([(records[0]["id"], records[0]["sha256"], {"once": 1})]), "samples": [records[0]["id"]]}
+    (project / f"requests/{digest('upload')}.json").write_text(json.dumps(first))
+    (project / "webhook-secret").write_text(secret := "whsec_" + "A" * 32)
+    stack.settings["webhook_hosts"] = "127.0.0.1"
+    with receiving([]) as receiver:
+        for id in (known["retry"]["id"], known["unfinished"]):
+            job = project / f"jobs/{id}/job.json"
+            job.write_text(json.dumps(json.loads(job.read_text()) | {"callback_url": receiver.url}))
+            (stack.data / "webhooks").mkdir(exist_ok=True)
+            (stack.data / f"webhooks/lab.{id}").write_text('{"attempts": 2, "due": 0}')
+        with stack.start().client(known["key"]) as client:
+            eventually(lambda: len(receiver.received) == 2)
+            sent = {Webhook(secret).verify(body, headers)["data"]["id"] for _, headers, body in receiver.received}
+            assert sent == {known["retry"]["id"], known["unfinished"]}
+            page = client.request(
+                "GET", "/v1/samples", params={"cursor": f"{records[1]['created']:016x}{records[1]['id']}"}
+            )
+            assert [sample["id"] for sample in page.json()["samples"]] == [record["id"] for record in records[2:]]
+            query = {"name": records[0]["name"], "external_id": records[0]["external_id"], "metadata": '{"once": 1}'}
+            retry = client.request(
+                "POST", "/v1/samples", content=body, params=query, headers={"Idempotency-Key": "upload"}
+            )
+            assert retry.json()["samples"][0]["metadata"] == records[0]["metadata"]
+            assert client.http.delete(f"/v1/samples/{records[0]['id']}?purge=true").status_code == 204
+            for job in client.request("GET", "/v1/jobs").json()["jobs"]:
+                assert records[0]["id"] not in client.request("GET", f"/v1/jobs/{job['id']}").text
+
+
+def test_format_2_opens_whole(stack, tmp_path):
+    known = unpack("format_2.tar.gz", tmp_path / "release")
+    if stack.servers:
+        assert stack.command("restore", tmp_path / "release/data").returncode == 0
+    else:
+        stack.data = tmp_path / "release/data"
+    endpoints = {
+        "neighbors": "neighbors",
+        "distances": "distances",
+        "explanation": "explanations",
+        "analysis": "analyses",
+    }
+    with stack.start().client(known["key"]) as client:
+        for path, reply in known["replies"].items():
+            found = client.request("GET", path).json()
+            assert (
+                found == reply if path != "/v1/audit" else found["entries"][: len(reply["entries"])] == reply["entries"]
+            )
+        for replay in known["replays"]:
+            found = client.run(f"/v1/{endpoints[replay['kind']]}", **replay["result"]["spec"])
+            for field in replay["result"].keys() & {"matrix", "queries", "distance", "ordination"}:
+                assert numbers_in(found[field]) == pytest.approx(numbers_in(replay["result"][field]), nan_ok=True)
+        for id, content in known["files"].items():
+            assert client.request("GET", f"/v1/samples/{id}/file").content.hex() == content
+        for job, matrix in known["unfinished"].items():
+            assert client.wait(job).matrix == pytest.approx(np.array(matrix), rel=1e-9)
+    assert len(cytodist.Library.load(tmp_path / "release/saved.library").members) == 3
 
 
 def test_an_unfinished_format_1_job_of_every_kind_gives_what_that_release_gave(stack):
@@ -81,16 +166,15 @@ def test_a_format_1_reference_is_extended_and_rebuilt(stack, known):
 
 def test_format_1_samples_get_the_defaults_of_a_fresh_upload(stack):
     cases = unpack("format_1_misread.tar.gz", stack.folder)
-    old_key, new_key = stack.key("default"), stack.key()
-    with stack.start().client(old_key) as old, stack.client(new_key) as new:
+    with stack.start().client(stack.key("default")) as old, stack.client(stack.key()) as new:
         [pooled] = cases.pop("pooled")["samples"]
         assert "read_differently" in codes(old.distances([pooled["id"]]))
         for case, known in cases.items():
             for sample in known["samples"]:
                 found = old.request("GET", f"/v1/samples/{sample['id']}").json()
                 assert {field: found[field] for field in sample} == sample
-            kept = dict.fromkeys(sample["sha256"] for sample in known["samples"])
-            bodies = [next(stack.data.glob(f"projects/default/samples/*/*/{sha}.upload")).read_bytes() for sha in kept]
+            files = {sample["sha256"]: f"/v1/samples/{sample['id']}/file" for sample in known["samples"]}
+            bodies = [old.request("GET", path).content for path in files.values()]
             stored = [sample["id"] for sample in known["samples"] if not sample["name"].endswith("#2")]
             found, fresh = (
                 client.distances(ids, summary={"type": "sum_of_squares", "center": "mean"})
@@ -105,29 +189,6 @@ def test_format_1_samples_get_the_defaults_of_a_fresh_upload(stack):
         as_named_before = {"channels": ["FITC-A___CD3"]}
         assert old.distances([s["id"] for s in cases["text"]["samples"]], prepare=as_named_before).matrix[0, 1] > 0
     assert json.loads((stack.data / "format.json").read_text())["format"] == 2
-
-
-def test_an_upgrade_that_is_cut_short_goes_on_where_it_stopped(tmp_path):
-    def upgraded(name, cut_after=None):
-        unpack("format_1_misread.tar.gz", tmp_path / name)
-        directory, read_files = DataDirectory(tmp_path / name / "data"), []
-
-        def read(upload):
-            if len(read_files) == cut_after:
-                raise OSError("The disk is full.")
-            read_files.append(upload.sha256)
-            return stage(upload, UploadOptions(), DEFAULT_LIMITS)
-
-        if cut_after:
-            with pytest.raises(OSError, match="full"):
-                list(upgrade(directory, read))
-            assert directory.needs_upgrade() and '"format":2' in (directory.root / "format.json").read_text()
-            cut_after = None
-        list(upgrade(directory, read))
-        assert not directory.needs_upgrade() and len(read_files) == len(set(read_files)) == 14
-        return {path.name + path.parent.name: path.read_bytes() for path in directory.projects.glob("*/samples/*/*/*")}
-
-    assert upgraded("cut", cut_after=5) == upgraded("whole")
 
 
 def test_a_later_format_is_refused_and_left_alone(tmp_path):
