@@ -9,6 +9,7 @@ x-environment: &environment
   CYTODIST_DATA_DIR: /data
   CYTODIST_REDIS_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@redis:6379
   CYTODIST_CACHE_URL: redis://:${REDIS_PASSWORD:?Set REDIS_PASSWORD in .env}@cache:6379
+  CYTODIST_WEBHOOK_HOSTS: ${CYTODIST_WEBHOOK_HOSTS:-}
 
 x-cytodist: &cytodist
   build: .

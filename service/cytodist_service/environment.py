@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from cytodist.numeric.kernel_cache import cache_root
 
@@ -40,6 +41,12 @@ def _is_writable(folder: Path) -> bool:
     return False
 
 
+def _copy_if_missing(source: str, target: str) -> None:
+    """Copy a file under a temporary name first, so that no other process ever reads half of it."""
+    if not os.path.exists(target):
+        os.replace(shutil.copy(source, f"{target}.{uuid4().hex}"), target)
+
+
 def find_writable_folders(data_dir: Path) -> None:
     """Where the usual places are read-only, as in a hardened container, use the data directory in their place.
 
@@ -48,7 +55,7 @@ def find_writable_folders(data_dir: Path) -> None:
     if not _is_writable(cache_root()):
         kernels = data_dir.absolute() / "kernels"
         with suppress(OSError):  # An image comes with its kernels compiled, so those are taken along.
-            shutil.copytree(cache_root(), kernels, dirs_exist_ok=not kernels.exists())
+            shutil.copytree(cache_root(), kernels, copy_function=_copy_if_missing, dirs_exist_ok=True)
         os.environ["NUMBA_CACHE_DIR"] = str(kernels)
     choices = (Path(name) for name in (os.environ.get("TMPDIR"), "/tmp", "/dev/shm") if name)
     usable = (path for path in choices if len(str(path)) < MAX_TEMPORARY_PATH and os.access(path, os.W_OK))

@@ -201,9 +201,9 @@ def test_a_full_disk_refuses_uploads_holds_jobs_and_still_cancels_and_deletes(st
     try:
         stack.start(workers=0)
         with stack.client(stack.key()) as other:
-            spare, *pair = upload_cohort(other, 5, 3, 3000, 6)
-            doomed = other.submit("/v1/distances", samples=pair, summary=EVENTS | {"count": "all"})
-            job = other.submit("/v1/distances", samples=upload(other, bodies), summary=EVENTS)
+            [spare], samples = upload_cohort(other, 5, 1, 3000, 6), upload(other, bodies)
+            job = other.submit("/v1/distances", samples=samples, summary=EVENTS)
+            doomed = other.submit("/v1/distances", samples=samples, summary=EVENTS, seed=1)
             stack.start_worker(data_dir=stack.data)
 
             def is_full():

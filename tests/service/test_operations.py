@@ -2,8 +2,10 @@
 
 import os
 import stat
+import tempfile
 import threading
 import time
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -12,6 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from cytodist.pipeline import threads
+from cytodist_service.environment import find_writable_folders
 from cytodist_worker.settings import Settings
 from cytodist_worker.storage import copies, schema
 from cytodist_worker.storage.files import Scratch
@@ -169,3 +172,14 @@ def test_a_cpu_quota_limits_the_cores(tmp_path, monkeypatch, files, expected):
     monkeypatch.setattr(threads, "CGROUP", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     assert threads.cores.__wrapped__() == expected
+
+
+def test_a_new_image_s_kernels_are_added_to_a_volume_that_has_older_ones(tmp_path, monkeypatch):
+    for path, content in {"image/new/solver": b"new", "data/kernels/old/solver": b"old"}.items():
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_bytes(content)
+    monkeypatch.setattr(os, "environ", os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "image")})
+    monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
+    monkeypatch.setattr(os, "access", lambda path, mode: "image" not in Path(path).parts)  # Root can write anywhere.
+    find_writable_folders(tmp_path / "data")
+    assert {path.read_bytes() for path in Path(os.environ["NUMBA_CACHE_DIR"]).glob("*/*")} == {b"new", b"old"}

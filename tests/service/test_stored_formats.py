@@ -27,7 +27,10 @@ def unpack(name, folder):
 
 @pytest.fixture
 def known(stack):
-    return unpack("format_1.tar.gz", stack.folder)
+    known = unpack("format_1.tar.gz", stack.folder)
+    work = stack.data / f"projects/lab/jobs/{known['unfinished']}/work"
+    (work / "compare.0").write_bytes(b"anything")  # This stands for the output of one of that release's tasks.
+    return known
 
 
 def test_format_1_opens_whole(stack, known):
@@ -35,8 +38,6 @@ def test_format_1_opens_whole(stack, known):
 
 
 def check_format_1(stack, known):
-    work = stack.data / f"projects/lab/jobs/{known['unfinished']}/work"
-    (work / "compare.0").write_bytes(b"anything")  # Of another release's tasks.
     with stack.start().client(known["key"]) as client:
         for path, reply in known["replies"].items():
             found = client.request("GET", path).json()
