@@ -92,11 +92,7 @@ class _Child:
         self.process.start()
         theirs.close()
         self.pipe.recv()
-
-    @property
-    def has_died(self) -> bool:
-        """An idle child sends nothing, so its pipe is readable only if it has closed."""
-        return self.pipe.poll()
+        self.has_been_idle = False
 
     def kill(self) -> None:
         self.process.kill()
@@ -116,9 +112,7 @@ class ProcessPool:
 
     def _take(self) -> _Child:
         with suppress(IndexError):
-            while (child := self._idle.pop()).has_died:  # The latest is taken, because it has most in its caches.
-                self._all.discard(child)
-            return child
+            return self._idle.pop()  # The latest is taken, because it has most in its caches.
         self._all.add(child := _Child(self._backend))
         return child
 
@@ -129,21 +123,26 @@ class ProcessPool:
         """
         if self._is_closed:
             raise ProcessStoppedError
-        child, has_answered = self._take(), False
+        child, has_answered, died_while_idle = self._take(), False, False
         try:
             child.pipe.send((scope, function))
             if not child.pipe.poll(seconds):
                 raise ProcessStoppedError(timed_out=True)
             value, error = child.pipe.recv()
             has_answered = not isinstance(error, MemoryError)
-        except (EOFError, ConnectionError):
+        except ConnectionError:  # The child died without reading the call.
+            died_while_idle = child.has_been_idle
+        except EOFError:
             pass
         finally:
             if not has_answered:
                 child.kill()
                 self._all.discard(child)
+        if died_while_idle:
+            return self.call(function, seconds, scope)
         if not has_answered:
             raise ProcessStoppedError
+        child.has_been_idle = True
         self._idle.append(child)
         if error:
             raise error

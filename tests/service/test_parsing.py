@@ -65,7 +65,7 @@ def test_gate_files_go_to_the_parsers_too_and_a_job_never_waits_for_those(tmp_pa
     with Stack(tmp_path, max_parse_seconds=1e-9) as stack, stack.start(workers=1).client() as client:
         samples = upload_cohort(client, 0, 2, 600, 2)
         with pytest.raises(ServiceError, match="took longer than the limit"):
-            client.request("POST", "/v1/gates", content=b"<Workspace/>")
+            client.request("POST", "/v1/gates", content=b"<Workspace>" + b"<Group/>" * 200_000 + b"</Workspace>")
         panel = {"panel": {"table": "channel,marker\nM0-A,CD3"}}
         assert client.distances(samples, prepare=panel).markers == ["CD3"]
 
