@@ -38,7 +38,7 @@ class JobSpec(Spec):
     name: Name | None = Field(None, description="Your own name for the job")
     metadata: Metadata = Field({}, description="Your own keys and values for the job, by which it can be found")
     keep_days: float | None = Field(
-        None, gt=0, le=36_500, description="Delete the job and its result this many days after it ends"
+        None, gt=0, le=36_500, strict=True, description="Delete the job and its result this many days after it ends"
     )
     callback_url: str | None = Field(
         None, max_length=2048, description="Where to send a signed webhook when the job ends"

@@ -5,13 +5,13 @@ from contextlib import suppress
 import flowio
 import numpy as np
 import pytest
+from cytodist_worker.store.intake import Upload, UploadOptions, stage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cytodist
 from cytodist.errors import InputError, LimitError, ReadError
 from cytodist.limits import DEFAULT_LIMITS, Limits
-from cytodist_worker.store.intake import Upload, UploadOptions, stage
 from tests.samples import floats, raw_fcs, read_bytes
 
 INTEGERS = {"$DATATYPE": "I", "$P1B": 16}

@@ -125,3 +125,56 @@ def test_a_purge_waits_for_a_backup_and_outlives_a_restart(stack):
         eventually(lambda: client.http.get("/v1/audit?action=sample.erased").json()["entries"])
         assert places_of(stack, [NAME.encode(), body[-64:]]) == set()
         assert client.http.get(f"/v1/references/{reference}").json()["samples"] == others
+
+
+def thresholds_for(name):
+    own, default = dict.fromkeys("ABC", 1.5), dict.fromkeys("ABC", 0.5)
+    return {"thresholds": {"by": "sample", "values": {name: own}, "default": default}}
+
+
+def add_normal(client, seed, **query):
+    body = as_json(np.random.default_rng(seed).normal(1, 1, (200, 3)))
+    return client.request("POST", "/v1/samples", json=body, params=query).json()["samples"][0]["id"]
+
+
+def test_a_purge_leaves_the_thresholds_and_jobs_of_a_namesake(client):
+    hers, his = (add_normal(client, seed, name="tube_01", external_id=f"P-{seed}") for seed in (0, 1))
+    other = add_normal(client, 2, name="other")
+    reference = client.build_reference([his, other], "by name", prepare=thresholds_for("tube_01"))
+    before = client.run("/v1/distances", samples=[his, other], reference=reference)
+    assert client.http.delete(f"/v1/samples/{hers}?purge=true").status_code == 204
+    assert client.wait(before.job).names[0] == "tube_01"
+    assert np.array_equal(client.run("/v1/distances", **before.spec).matrix, before.matrix)
+    assert client.http.delete(f"/v1/samples/{his}?purge=true").status_code == 204
+    assert "tube_01" not in client.http.get(f"/v1/references/{reference}").text
+
+
+def test_a_purge_finds_a_name_in_thresholds_after_a_deletion_a_renaming_or_a_late_upload(stack):
+    names = [f"{NAME}-{way}" for way in ("deleted", "renamed", "late")]
+    with stack.start(workers=0).client() as client:
+        others = [add_normal(client, seed, name=str(seed)) for seed in (0, 1)]
+        deleted, renamed = (add_normal(client, 2 + k, name=names[k]) for k in (0, 1))
+        references = [client.build_reference(others, "by name", prepare=thresholds_for(name)) for name in names[:2]]
+        client.distances(others, prepare=thresholds_for(names[2]))
+        late = add_normal(client, 4, name=names[2])
+        client.request("DELETE", f"/v1/samples/{deleted}")
+        client.request("PATCH", f"/v1/samples/{renamed}", json={"name": "pseudonym"})
+        for reference in references:
+            client.neighbors(others[:1], reference, k=1)
+        for id in (deleted, renamed, late):
+            assert client.http.delete(f"/v1/samples/{id}?purge=true").status_code == 204
+        assert places_of(stack, [NAME.encode()]) == set()
+
+
+def test_an_id_does_not_confirm_a_guessed_name(served, client):
+    with served.client(served.key("elsewhere")) as other:
+        here, there = (add_normal(each, 0, name=NAME, external_id=EXTERNAL_ID) for each in (client, other))
+    assert here != there and add_normal(client, 0, name=NAME, external_id=EXTERNAL_ID) == here
+
+
+def test_deleting_one_revision_of_a_reference_is_refused(client):
+    reference = client.build_reference(
+        [add_normal(client, seed, name=str(seed)) for seed in (0, 1)], "whole", prepare=AS_IS
+    )
+    assert client.http.delete(f"/v1/references/{reference}?revision=1").status_code == 422
+    assert client.http.get(f"/v1/references/{reference}").status_code == 200

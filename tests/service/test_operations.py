@@ -183,3 +183,10 @@ def test_a_new_image_s_kernels_are_added_to_a_volume_that_has_older_ones(tmp_pat
     monkeypatch.setattr(os, "access", lambda path, mode: "image" not in Path(path).parts)  # Root can write anywhere.
     find_writable_folders(tmp_path / "data")
     assert {path.read_bytes() for path in Path(os.environ["NUMBA_CACHE_DIR"]).glob("*/*")} == {b"new", b"old"}
+
+
+def test_a_damaged_database_is_named_as_such(local_stack):
+    assert local_stack.command("keys", "create").returncode == 0
+    os.truncate(local_stack.data / "cytodist.sqlite", 20_000)
+    outcome = local_stack.command("verify")
+    assert outcome.returncode and "database is damaged" in outcome.stderr and "Traceback" not in outcome.stderr

@@ -21,7 +21,7 @@ EXPIRED_PER_TURN = 500
 
 
 def _unread_references(tx: Transaction) -> list[ReferenceRecord]:
-    return [record for record in references.deleted(tx) if not jobs.reading(tx, record.id)]
+    return [record for record in references.deleted(tx) if not jobs.using_reference(tx, record.id)]
 
 
 def collect_garbage(project: Project) -> bool:

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 from pydantic import BaseModel, Field
 
+from cytodist.errors import InputError
 from cytodist.specs.base import Spec
 from cytodist_service.dependencies import OwnProject, Paging, router
 from cytodist_service.views import Reference, Revision, moment
@@ -57,6 +58,8 @@ def list_revisions(id: str, project: OwnProject) -> Revisions:
 
 
 @routes.delete("/v1/references/{id}", status_code=204)
-def delete_reference(id: str, project: OwnProject) -> None:
+def delete_reference(id: str, project: OwnProject, request: Request) -> None:
     """Delete a reference with all its revisions. Its samples stay."""
+    if request.query_params:
+        raise InputError("This deletes the whole reference, so it takes no parameter, not even 'revision'.")
     deleting.delete_reference(project, id)

@@ -10,7 +10,7 @@ from cytodist.text.messages import listed, quoted
 from cytodist_worker import housekeeping
 from cytodist_worker.backend import Project
 from cytodist_worker.jobs.dispatch import Dispatcher, dispatching
-from cytodist_worker.records import audit, gates, jobs, references, sample_data, samples
+from cytodist_worker.records import audit, gates, jobs, references, sample_data, samples, threshold_names
 from cytodist_worker.records.jobs import JobFilter, JobRecord
 from cytodist_worker.records.listing import Page
 from cytodist_worker.storage.files import now
@@ -52,6 +52,7 @@ def delete_sample(project: Project, id: str) -> None:
             )
         samples.remove(tx, record)
         sample_data.release(tx, record)
+        threshold_names.remember(tx, record)
         audit.log(tx, "sample.delete", id)
 
 

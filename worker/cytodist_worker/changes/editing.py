@@ -10,7 +10,7 @@ from cytodist.io.files import match_key
 from cytodist.io.sheet_matching import KnownSample, NameIndex, Row, UnmatchedRow, match_rows
 from cytodist.sample import Metadata
 from cytodist_worker.backend import Project
-from cytodist_worker.records import samples
+from cytodist_worker.records import samples, threshold_names
 from cytodist_worker.records.listing import Filter, Page
 from cytodist_worker.records.samples import SampleRecord, StoredSample
 
@@ -29,6 +29,8 @@ def patch_sample(project: Project, id: str, metadata: Metadata, labels: Mapping[
             if twin := samples.ids_by_identity(tx, [new.identity]).get(new.identity):
                 raise ConflictError(f"The sample {twin} already has this data, name and external id.")
             new.warnings = samples.namesake_warnings(tx, [new]).get(id, [])
+        if new.name != old.name:
+            threshold_names.remember(tx, old)
         samples.replace(tx, [(old, new)])
     return StoredSample(new, header)
 

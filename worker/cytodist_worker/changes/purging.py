@@ -3,26 +3,28 @@
 `start` deletes the sample and its jobs, and notes the erasure. `finish_erasures` does the rest, and can be run again
 from any point:
 
-1. The sample leaves its references, and the revisions that had it are erased.
+1. The sample leaves its references, the revisions that had it are erased, and recipes lose its name.
 2. Every host confirms that it has dropped its copies, and has stopped the tasks of the deleted jobs.
 3. The blobs and the cached summaries are deleted.
 4. The database's files are scrubbed.
 """
 
+import logging
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from cytodist.analysis.library import Library
 from cytodist.analysis.spacing import SpacingUpdate
-from cytodist.errors import ConflictError
-from cytodist_worker import hosts, housekeeping, libraries
+from cytodist.errors import ConflictError, UnavailableError
+from cytodist_worker import hosts, housekeeping, libraries, logs
 from cytodist_worker.backend import Project, current_backend
 from cytodist_worker.jobs.dispatch import Dispatcher, dispatching
-from cytodist_worker.records import audit, erasures, jobs, references, sample_data, samples
+from cytodist_worker.records import audit, erasures, jobs, references, sample_data, samples, threshold_names
 from cytodist_worker.records.blobs import NewBlobs, new_blobs, new_key
 from cytodist_worker.records.erasures import Erasure
+from cytodist_worker.records.jobs import JobRecord
 from cytodist_worker.records.references import Membership, ReferenceRecord
-from cytodist_worker.records.samples import SampleRecord
 from cytodist_worker.records.transaction import Transaction, checked_id, missing
 from cytodist_worker.storage.scrubbing import scrub
 
@@ -30,29 +32,25 @@ CONFIRMATION_SECONDS = 3
 REVISION_ERASED = "A member of the reference was purged while this job was reading it. Submit the job again."
 
 
-def _delete_jobs(dispatcher: Dispatcher, sample: str) -> None:
-    naming = jobs.naming(dispatcher.tx, sample)
-    for record in naming:
+def _delete_jobs(dispatcher: Dispatcher, records: list[JobRecord]) -> None:
+    for record in records:
         jobs.remove(dispatcher.tx, record)
-    audit.log_all(dispatcher.tx, "job.delete", ((record.id, audit.Details()) for record in naming))
+    audit.log_all(dispatcher.tx, "job.delete", ((record.id, audit.Details()) for record in records))
     dispatcher.start_waiting()
 
 
-def _remove_from_recipes(tx: Transaction, sample: SampleRecord) -> None:
-    """Drop the thresholds that the recipe of any reference gives for the sample by its name."""
-    for record in references.all_of(tx):
-        if sample.name in record.frozen.prepare.thresholds_by_sample:
-            frozen = record.frozen.model_copy(
-                update={"prepare": record.frozen.prepare.without_thresholds_of(sample.name)}
-            )
-            references.save(tx, record.model_copy(update={"frozen": frozen}))
+def _erase_threshold_names(dispatcher: Dispatcher, sample: str) -> None:
+    for name in threshold_names.forget(dispatcher.tx, sample):
+        threshold_names.remove_from_references(dispatcher.tx, name)
+        while found := threshold_names.jobs_with(dispatcher.tx, name):
+            _delete_jobs(dispatcher, found)
 
 
-def _has_left_traces(tx: Transaction, id: str) -> bool:
+def _has_ever_existed(tx: Transaction, id: str) -> bool:
     """Tell whether a sample that is gone ever existed. Release 0.1 did not log its deletions."""
     logged = audit.entries(tx, audit.AuditFilter(target=id, action="sample.delete"), 1)
     purged = audit.entries(tx, audit.AuditFilter(target=id, action="sample.purge"), 1)
-    return bool(logged or purged or jobs.naming(tx, id))
+    return bool(logged or purged or jobs.naming_sample(tx, id))
 
 
 def start(project: Project, id: str) -> None:
@@ -65,11 +63,11 @@ def start(project: Project, id: str) -> None:
         if record := samples.records(tx, [id]).get(id):
             samples.remove(tx, record)
             sample_data.release(tx, record)
-            _remove_from_recipes(tx, record)
-        elif not _has_left_traces(tx, id):
+            threshold_names.remember(tx, record)
+        elif not _has_ever_existed(tx, id):
             raise missing("sample", id)
         audit.log(tx, "sample.purge", id)
-        _delete_jobs(dispatcher, id)
+        _delete_jobs(dispatcher, jobs.naming_sample(tx, id))
         erasures.add(tx, id)
 
 
@@ -86,7 +84,7 @@ def _without(library: Library, sample: str) -> Library:
 
 def _stop_readers(dispatcher: Dispatcher, reference: str, erased: list[int] | None) -> None:
     """Deal with the unfinished jobs that read erased revisions. None means that the whole reference is going."""
-    for id in [record.id for record in jobs.reading(dispatcher.tx, reference)]:
+    for id in [record.id for record in jobs.using_reference(dispatcher.tx, reference)]:
         record = jobs.get(dispatcher.tx, id)
         if record.work and (erased is None or record.work.source.revision in erased):
             if record.changes_reference and erased is not None:
@@ -137,11 +135,24 @@ def _remove_records(project: Project, erasure: Erasure) -> Erasure:
     while True:
         with dispatching(project) as dispatcher:
             if not (memberships := references.memberships(dispatcher.tx, erasure.sample)):
-                _delete_jobs(dispatcher, erasure.sample)  # A search may have found it while it was still a member.
+                # A search may have found the sample while it was still a member.
+                _delete_jobs(dispatcher, jobs.naming_sample(dispatcher.tx, erasure.sample))
+                _erase_threshold_names(dispatcher, erasure.sample)
                 sample_data.discard_released(dispatcher.tx)
                 return erasure._replace(round=erasures.start_round(dispatcher.tx, erasure.sample))
         with suppress(libraries.OutdatedError):
             _leave_reference(project, erasure.sample, memberships[0])
+
+
+def _with_records_removed(pending: list[tuple[Project, Erasure]]) -> Iterator[tuple[Project, Erasure]]:
+    """An erasure that fails, as on a damaged reference, stays pending and does not hold up the others."""
+    for project, erasure in pending:
+        try:
+            yield project, erasure if erasure.round else _remove_records(project, erasure)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            logs.event("a purge cannot go on; run `cytodist verify`", logging.ERROR, error, sample=erasure.sample)
 
 
 def finish_erasures() -> float:
@@ -149,7 +160,7 @@ def finish_erasures() -> float:
     backend = current_backend()
     with backend.store.database.reading() as connection:
         pending = [(Project(backend, each.project, each.key), each) for each in erasures.pending(connection)]
-    pending = [(project, each if each.round else _remove_records(project, each)) for project, each in pending]
+    pending = list(_with_records_removed(pending))
     if not pending or not hosts.all_confirm(backend, max(each.round or 0 for _, each in pending), CONFIRMATION_SECONDS):
         return 0
     for project, erasure in pending:

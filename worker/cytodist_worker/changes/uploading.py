@@ -40,7 +40,7 @@ def _first_samples(tx: Transaction, first: UploadRequest, request: str) -> list[
     return found
 
 
-def _add_records(tx: Transaction, staged: Sequence[StagedSample]) -> list[str]:
+def _add_records(tx: Transaction, staged: Sequence[StagedSample], instance: str) -> list[str]:
     """Add the samples that are new, merge the metadata into the others, and return each one's id."""
     by_identity = {sample.record.identity: sample for sample in reversed(staged)}
     ids = samples.ids_by_identity(tx, list(by_identity))
@@ -48,6 +48,8 @@ def _add_records(tx: Transaction, staged: Sequence[StagedSample]) -> list[str]:
     samples.replace(tx, ((old, old.patched(by_identity[old.identity].record.metadata)) for old in known))
     new = [sample for identity, sample in reversed(by_identity.items()) if identity not in ids]
     records = [sample.record for sample in new]
+    for record in records:  # The audit log keeps ids for good, so they must not confirm a guessed name.
+        record.id = record.hash[:HASH_DIGITS] + digest(instance, tx.project, record.identity)[HASH_DIGITS:32]
     if erasures.any_pending(tx, [record.id for record in records]):
         raise ConflictError("This sample is still being purged. To store it again, wait until that has finished.")
     taken = samples.existing(tx, [record.id for record in records])
@@ -75,7 +77,7 @@ def add_samples(project: Project, staged: Sequence[StagedSample], idempotency_ke
         with project.writing() as tx:
             if idempotency and (first := upload_requests.existing(tx, idempotency)):
                 return _first_samples(tx, first, request)
-            stored = samples.get_all(tx, _add_records(tx, staged))
+            stored = samples.get_all(tx, _add_records(tx, staged, project.backend.instance))
             named_files = {sample.record.sha256 for sample in stored}
             sample_data.add_uploads(tx, written, {sha256: uploads[sha256] for sha256 in named_files & uploads.keys()})
             sample_data.add_events(tx, written, events)

@@ -19,7 +19,7 @@ from cytodist.text.json import digest
 from cytodist_worker.backend import Project
 from cytodist_worker.format_1.others import move_library
 from cytodist_worker.format_1.resolved import resolved_job
-from cytodist_worker.jobs.links import link_samples
+from cytodist_worker.jobs.links import link_samples, threshold_names_of
 from cytodist_worker.jobs.results import neighbors_in
 from cytodist_worker.records import jobs
 from cytodist_worker.records.blobs import NewBlobs, new_blobs, new_key
@@ -107,12 +107,6 @@ class _JobMover:
                 each["sha256"], each["external_id"] = sample.sha256, sample.external_id
         return result
 
-    def _named_in_result(self, result: AnyResult) -> set[str]:
-        prepare = (result.get("frozen") or result["spec"]).get("prepare")
-        names = Prepare.model_validate(prepare).thresholds_by_sample if prepare else []
-        by_name = (id for name in names for id in self._ids_by_name.get(name, ()))
-        return {*(each["sample"] for each in result.provenance["inputs"]), *neighbors_in(result), *by_name}
-
     def _source(self, record: JobRecord, job: resolved.ResolvedJob, written: NewBlobs, link: Path) -> Source:
         """`link` is the job's own link to the matrix or the library that it reads, as that was when it was accepted."""
         if resolved.earlier_job_of(job):
@@ -131,7 +125,7 @@ class _JobMover:
     def _work(self, record: JobRecord, written: NewBlobs, folder: Path) -> resolved.ResolvedJob:
         job = resolved_job(folder / "brief.json", self._samples)
         source = self._source(record, job, written, folder / "source")
-        record.gate_files = sorted(resolved.gate_files_of(job))
+        record.gate_files, record.threshold_names = sorted(resolved.gate_files_of(job)), threshold_names_of(job)
         record.work = Work(
             resolved_blob=written.put(new_key(record.folder, ".json", "resolved"), job.model_dump_json().encode()),
             source=source,
@@ -150,7 +144,9 @@ class _JobMover:
                     result=written.put(new_key(record.folder, ".json", "result"), result.json_without("kind")),
                     matrix=written.put(new_key(record.folder, ".npy", "matrix"), matrix) if matrix.exists() else None,
                 )
-                named = self._named_in_result(result)
+                named = {*(each["sample"] for each in result.provenance["inputs"]), *neighbors_in(result)}
+                if prepare := (result.get("frozen") or result["spec"]).get("prepare"):
+                    record.threshold_names = sorted(set(Prepare.model_validate(prepare).thresholds_by_sample) - named)
             elif not record.has_ended:
                 job = self._work(record, written, folder / "work")
             with self._project.writing() as tx:

@@ -1,23 +1,22 @@
 """Which samples a job names. A purge of any of them deletes the job."""
 
 from cytodist.pipeline import resolved
-from cytodist.specs.prepare import Prepare
-from cytodist_worker.records import jobs, samples
+from cytodist_worker.records import jobs
 from cytodist_worker.records.transaction import Transaction
 
 
-def named_in_thresholds(tx: Transaction, prepare: Prepare) -> list[str]:
-    """Return the samples whose names a recipe gives thresholds for. They need not be among the job's own."""
-    return samples.find_any(tx, (("name", name) for name in prepare.thresholds_by_sample))
+def threshold_names_of(job: resolved.ResolvedJob) -> list[str]:
+    """Return the names that the job's recipe gives thresholds for. They need not be those of its own samples."""
+    if isinstance(job, resolved.AnalysisJob):
+        return []
+    prepare = job.frozen.prepare if isinstance(job, resolved.RemovalJob) else job.cohort.preparation.spec
+    return sorted(set(prepare.thresholds_by_sample) - {sample.id for sample in resolved.samples_read_by(job)})
 
 
 def link_samples(tx: Transaction, id: str, job: resolved.ResolvedJob) -> None:
-    read = {sample.id for sample in resolved.samples_read_by(job)}
     if isinstance(job, resolved.AnalysisJob):
-        named = [each["sample"] for each in job.provenance["inputs"]]
+        jobs.link_samples(tx, id, (each["sample"] for each in job.provenance["inputs"]), reads_events=False)
     elif isinstance(job, resolved.RemovalJob):
-        named = [job.member.id, *named_in_thresholds(tx, job.frozen.prepare)]
+        jobs.link_samples(tx, id, [job.member.id], reads_events=False)
     else:
-        named = named_in_thresholds(tx, job.cohort.preparation.spec)
-    jobs.link_samples(tx, id, read, reads_events=True)
-    jobs.link_samples(tx, id, set(named) - read, reads_events=False)
+        jobs.link_samples(tx, id, (sample.id for sample in resolved.samples_read_by(job)), reads_events=True)

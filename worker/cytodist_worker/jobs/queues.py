@@ -41,7 +41,7 @@ class ReadyTask(NamedTuple):
     lane: Lane
 
 
-class Survey(NamedTuple):
+class QueueState(NamedTuple):
     """What RQ knows of the tasks."""
 
     in_hand: set[Task]
@@ -93,7 +93,7 @@ class Queues:
             self._counted = time.monotonic()
         return self._recent_workers
 
-    def survey(self) -> Survey:
+    def state(self) -> QueueState:
         queues = self.of_lane.values()
         in_hand = {Task.of(id) for queue in queues for id in queue.get_job_ids()}
         ids = [id for queue in queues for id in queue.started_job_registry.get_job_ids(cleanup=False)]
@@ -101,4 +101,4 @@ class Queues:
         worker_keys = {job: f"rq:worker:{job.worker_name}" for job in started if job.worker_name}
         deaths = self._deaths(set(worker_keys.values()))
         in_hand |= {Task.of(job.id) for job, key in worker_keys.items() if key not in deaths}
-        return Survey(in_hand, [(job, deaths[key]) for job, key in worker_keys.items() if key in deaths])
+        return QueueState(in_hand, [(job, deaths[key]) for job, key in worker_keys.items() if key in deaths])

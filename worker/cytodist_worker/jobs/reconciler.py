@@ -52,7 +52,7 @@ class Reconciler:
         with self._backend.store.database.reading() as connection:
             outstanding = {each.task: each for each in outstanding_tasks(connection)}
             with_waiting_jobs = jobs.projects_with_waiting_jobs(connection)
-        in_hand, abandoned = self._backend.queues.survey()
+        in_hand, abandoned = self._backend.queues.state()
         for rq_job, cause in abandoned:
             if (task := Task.of(rq_job.id)) in outstanding and task not in in_hand:
                 self._recover(outstanding.pop(task), cause)

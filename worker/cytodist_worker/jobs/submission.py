@@ -30,7 +30,7 @@ from cytodist_worker.jobs import results
 from cytodist_worker.jobs.catalog import ProjectCatalog
 from cytodist_worker.jobs.dispatch import dispatching, mark_ended
 from cytodist_worker.jobs.inputs import StoredInputs
-from cytodist_worker.jobs.links import link_samples
+from cytodist_worker.jobs.links import link_samples, threshold_names_of
 from cytodist_worker.jobs.requests import check_same_request, request_hash
 from cytodist_worker.jobs.results import ReusedOutput, WrittenOutput
 from cytodist_worker.logs import event
@@ -107,6 +107,7 @@ class _Submission:
             request=request_hash(spec),
             fingerprint=digest(__version__, VERSION, self.job_json) if isinstance(spec, REUSABLE) else None,
             gate_files=sorted(resolved.gate_files_of(job)),
+            threshold_names=threshold_names_of(job),
             tasks=self.schedule.task_count,
             keep_days=spec.keep_days,
             callback_url=spec.callback_url,
@@ -137,7 +138,7 @@ class _Submission:
     def _must_wait_its_turn(self, tx: Transaction) -> bool:
         if not (self.record.changes_reference and self.source.reference):
             return False
-        return any(other.changes_reference for other in jobs.reading(tx, self.source.reference))
+        return any(other.changes_reference for other in jobs.using_reference(tx, self.source.reference))
 
     def _add_ended(self, outcome: resolved.JobOutput | ReusedOutput | CytodistError) -> JobRecord:
         project, record = self.project, self.record.model_copy()

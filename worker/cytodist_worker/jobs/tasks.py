@@ -87,7 +87,7 @@ class TaskRunner:
         logs.event("job ended", status="succeeded")
 
     def _restart(self, project: Project, task: Task, opened: OpenJob | None = None) -> None:
-        """Have the job start again. With `opened`, it also gets that schedule's tasks in place of those it had."""
+        """Start the job again. If `opened` is given, the job is cut into tasks anew, by that schedule."""
         with dispatching(project) as dispatcher:
             if is_outstanding(dispatcher.tx.connection, task):
                 record = jobs.get(dispatcher.tx, task.job)

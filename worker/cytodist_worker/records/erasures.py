@@ -13,6 +13,7 @@ class Erasure(NamedTuple):
     project: str
     sample: str
     key: str | None
+    """The id of the API key that asked for the purge."""
     round: int | None
     """Set once no record names the sample. Every host must then confirm this round."""
 

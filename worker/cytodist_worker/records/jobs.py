@@ -79,6 +79,8 @@ class JobRecord(BaseModel):
     fingerprint: str | None = None
     """A hash of all that decides the result, if an equal job may reuse it."""
     gate_files: list[str] = []
+    threshold_names: list[str] = []
+    """The sample names that its recipe gives thresholds for."""
     status: Status = "queued"
     tasks: int
     done: int = 0
@@ -111,7 +113,8 @@ class JobRecord(BaseModel):
     def filters(self) -> set[Filter]:
         named = [("name", self.name)] if self.name else []
         gates = (("gates", id) for id in self.gate_files)
-        return {("kind", self.kind), *named, *gates, *listing.metadata_filters(self.metadata)}
+        thresholds = (("threshold_name", name) for name in self.threshold_names)
+        return {("kind", self.kind), *named, *gates, *thresholds, *listing.metadata_filters(self.metadata)}
 
     def result_blobs(self) -> ResultBlobs:
         """Return the blobs of a job that has succeeded, or refuse."""
@@ -210,7 +213,7 @@ def unfinished_in(tx: Transaction, up_to: int) -> int:
     return tx.connection.execute(select(func.count()).select_from(some)).scalar_one()
 
 
-def reading(tx: Transaction, reference: str) -> list[JobRecord]:
+def using_reference(tx: Transaction, reference: str) -> list[JobRecord]:
     """Return the unfinished jobs that read or change a reference, oldest first."""
     return matching(tx.connection, jobs.c.reference == reference)
 
@@ -219,7 +222,7 @@ def _names(tx: Transaction, sample: str) -> ColumnElement[bool]:
     return jobs.c.id.in_(select(job_samples.c.job).where(tx.where(job_samples, sample=sample)))
 
 
-def naming(tx: Transaction, sample: str) -> list[JobRecord]:
+def naming_sample(tx: Transaction, sample: str) -> list[JobRecord]:
     return matching(tx.connection, _names(tx, sample))
 
 

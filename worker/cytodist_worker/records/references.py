@@ -81,17 +81,14 @@ def find(tx: Transaction, filters: Collection[Filter], page: Page) -> list[Refer
     return existing(tx, listing.ids_at(found))
 
 
-def all_of(tx: Transaction) -> list[ReferenceRecord]:
-    documents = tx.connection.scalars(select(references.c.record).where(tx.where(references)))
+def all_of(tx: Transaction, *conditions: ColumnElement[bool]) -> list[ReferenceRecord]:
+    documents = tx.connection.scalars(select(references.c.record).where(tx.where(references), *conditions))
     return list(map(ReferenceRecord.model_validate_json, documents))
 
 
 def deleted(tx: Transaction) -> list[ReferenceRecord]:
     """Return the deleted references that still have their rows."""
-    documents = tx.connection.scalars(
-        select(references.c.record).where(tx.where(references), references.c.deleted.is_not(None))
-    )
-    return list(map(ReferenceRecord.model_validate_json, documents))
+    return all_of(tx, references.c.deleted.is_not(None))
 
 
 def add(tx: Transaction, record: ReferenceRecord) -> None:

@@ -40,7 +40,7 @@ class SampleRecord(BaseModel):
 
     @property
     def identity(self) -> str:
-        """What makes two uploads the same sample. It is also the id, unless a sample has been renamed."""
+        """What makes two uploads the same sample."""
         return identity_of(self.hash, self.name, self.external_id)
 
     @property

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
-from cytodist.errors import InputError
+from cytodist.errors import InputError, StoreError
 from cytodist_worker.storage.directory import DataDirectory
 from cytodist_worker.storage.outages import OutageError, disk_full
 
@@ -99,6 +99,8 @@ class Database:
         except exc.DBAPIError as error:
             if _is_full(error.orig):
                 raise disk_full() from error.orig
+            if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise StoreError("The SQLite database is damaged. Restore it from a sound backup.") from error.orig
             if isinstance(error, exc.OperationalError | exc.InterfaceError) or error.connection_invalidated:
                 raise OutageError.of(WHAT) from error.orig
             raise

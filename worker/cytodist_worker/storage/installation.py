@@ -57,8 +57,8 @@ def _check_directory(store: Store, marker: Marker | None, found: Installation | 
         )
     if marker and not found and not marker.needs_upgrade:
         raise StoreError(
-            f"{root} has been used with another database, and this one is empty. Check --database-url. To move to "
-            "another database, use `cytodist backup` and `cytodist restore`."
+            f"{root} has been used with a database, but this one is missing or empty. Check --database-url, or that "
+            "the SQLite file is there. To move to another database, use `cytodist backup` and `cytodist restore`."
         )
     if found and found.state == "copying":
         raise StoreError("This is a backup or a restore that did not finish. Make it again, into an empty place.")

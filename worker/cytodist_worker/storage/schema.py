@@ -153,6 +153,14 @@ terms = Table(
 blobs = Table("blobs", metadata, _key("key"), Column("size", BigInteger, nullable=False), _id("sha256"))
 garbage = Table("garbage", metadata, _key("project"), _key("kind"), _key("name"))
 holds = Table("holds", metadata, _key("id"), Column("until", BigInteger, nullable=False))
+former_names = Table(
+    "former_names",
+    metadata,
+    Column("project", Id, nullable=False),
+    Column("sample", Id, nullable=False),
+    _bytes("name"),
+)
+"""The names that renamed and deleted samples had, if a recipe gives thresholds by them."""
 erasures = Table(
     "erasures",
     metadata,

@@ -37,6 +37,12 @@ def _create_tables() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_table(
+        "former_names",
+        sa.Column("project", ID, nullable=False),
+        sa.Column("sample", ID, nullable=False),
+        sa.Column("name", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
         "erasures",
         sa.Column("project", ID, nullable=False),
         sa.Column("sample", ID, nullable=False),
@@ -258,3 +264,4 @@ def upgrade() -> None:
     for table in ("samples", "gates", "reference_libraries", "jobs"):
         op.execute(f"ALTER TABLE {table} ALTER record SET STATISTICS 0")
     op.execute("ALTER TABLE samples ALTER header SET STATISTICS 0")
+    op.execute("ALTER TABLE former_names ALTER name SET STATISTICS 0")
