@@ -45,6 +45,7 @@ def many_samples(seed):
                 lambda: client.set_metadata(first, {"time": time.time()}),
                 lambda id=id: client.request("DELETE", f"/v1/samples/{id}?purge=true", headers={"Prefer": "wait=600"}),
             )
+            require("a purge ends beside a writer", purge < 600)
             row(
                 f"A purge among {numbers.stop:,} samples; the longest that a write waited",
                 duration(purge),

@@ -1,10 +1,16 @@
 """After a purge, no byte of the sample's events, name or external id is left anywhere."""
 
+import sqlite3
+import threading
+import time
+
 import numpy as np
 import pytest
+from sqlalchemy import create_engine
 
 from cytodist.errors import ServiceError
 from cytodist_worker.records import holds
+from cytodist_worker.storage.scrubbing import empty_sqlite_journal
 from tests.processes import eventually
 from tests.samples import AS_IS, as_fcs, cohort, upload, upload_cohort
 
@@ -178,3 +184,15 @@ def test_deleting_one_revision_of_a_reference_is_refused(client):
     )
     assert client.http.delete(f"/v1/references/{reference}?revision=1").status_code == 422
     assert client.http.get(f"/v1/references/{reference}").status_code == 200
+
+
+def test_the_journal_is_emptied_although_another_checkpoint_is_under_way(tmp_path):
+    reader, other = (sqlite3.connect(tmp_path / "db", isolation_level=None, check_same_thread=False) for _ in range(2))
+    other.executescript("PRAGMA journal_mode = WAL; CREATE TABLE rows (value); INSERT INTO rows VALUES (1)")
+    reader.executescript("BEGIN; SELECT * FROM rows")
+    other.execute("INSERT INTO rows VALUES (2)")
+    threading.Thread(target=other.execute, args=["PRAGMA wal_checkpoint(FULL)"]).start()  # It waits for the reader.
+    time.sleep(0.2)
+    threading.Timer(0.3, reader.execute, ["COMMIT"]).start()
+    with create_engine(f"sqlite:///{tmp_path}/db", isolation_level="AUTOCOMMIT").connect() as connection:
+        assert empty_sqlite_journal(connection) and (tmp_path / "db-wal").stat().st_size == 0

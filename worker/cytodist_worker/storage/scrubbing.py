@@ -21,14 +21,22 @@ _OLDER_TRANSACTIONS = text(
 )
 
 
-def _empty_sqlite_journal(connection: Connection) -> bool:
-    is_busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar_one()
-    return not is_busy
+def empty_sqlite_journal(connection: Connection) -> bool:
+    """Return False if a reader still needs the journal.
+
+    After a VACUUM the journal is as large as the database, so the next writer starts a long checkpoint of its own.
+    SQLite does not wait for that one, and answers with -1 pages.
+    """
+    while True:
+        is_busy, pages, _ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
+        if not (is_busy and pages == -1):
+            return not is_busy
+        time.sleep(0.02)
 
 
 def _scrub_sqlite(connection: Connection) -> bool:
     connection.exec_driver_sql("VACUUM")
-    return any(_empty_sqlite_journal(connection) for _ in range(3))
+    return any(empty_sqlite_journal(connection) for _ in range(3))
 
 
 def _older_transactions_end(connection: Connection) -> bool:
