@@ -1,7 +1,8 @@
 """The database's tables. A change here needs a migration in `migrations/versions`.
 
 A `record` column holds a pydantic model as JSON, and the other columns of its row are there to find it by. Users' text
-is only ever in a record or a header, so an erasure has only `TABLES_WITH_TEXT` to rewrite. Times are in microseconds.
+is only ever in a record, a header or a former name, so an erasure has only `TABLES_WITH_TEXT` to rewrite. Times are in
+microseconds.
 A `position` is a record's time of creation followed by its id, which orders a list and is the cursor into it.
 """
 
@@ -191,4 +192,4 @@ audit = Table(
     Index("audit_by_target", "project", "target", "number"),
 )
 
-TABLES_WITH_TEXT = samples, gates, references, jobs
+TABLES_WITH_TEXT = samples, gates, references, jobs, former_names
