@@ -5,13 +5,13 @@ from contextlib import suppress
 import flowio
 import numpy as np
 import pytest
-from cytodist_worker.store.intake import Upload, UploadOptions, stage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cytodist
 from cytodist.errors import InputError, LimitError, ReadError
 from cytodist.limits import DEFAULT_LIMITS, Limits
+from cytodist_worker.intake import Upload, UploadOptions, stage
 from tests.samples import floats, raw_fcs, read_bytes
 
 INTEGERS = {"$DATATYPE": "I", "$P1B": 16}
@@ -129,7 +129,7 @@ def test_an_upload_is_read_in_bounded_memory(tmp_path):
     [staged] = stage(Upload(path, None, "0" * 64, 0), UploadOptions(), DEFAULT_LIMITS)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert np.load(staged.folder / "values.npy", mmap_mode="r").shape == (size // 32, 8)
+    assert np.load(staged.files.values, mmap_mode="r").shape == (size // 32, 8)
     assert peak < size / 3
 
 
