@@ -23,8 +23,8 @@ from safetensors import SafetensorError
 
 from cytodist.errors import StoreError
 from cytodist.numeric.arrays import Array
+from cytodist.numeric.cut_trees import CutTree
 from cytodist.prepare.step import PreparationReport
-from cytodist.summaries.cut_trees import CutTree
 from cytodist.summaries.levels import ChannelLevels
 from cytodist.summaries.summarised_sample import SummarisedSample
 from cytodist.summaries.types import (

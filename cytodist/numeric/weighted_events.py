@@ -1,5 +1,6 @@
 """Prepared events, and ways to draw from them that do not depend on the order of the rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +89,14 @@ def draw(events: WeightedEvents, count: int, seed: int) -> WeightedEvents:
     cumulative = np.cumsum(events.weights[order])
     taken = np.floor(cumulative * (count / cumulative[-1]) + STEP_OFFSET)
     return events.reweighted(order, np.diff(taken, prepend=0))
+
+
+def resampled(events: WeightedEvents, counts: Sequence[int]) -> list[Floats]:
+    """Return exactly so many equally weighted points for each of `counts`, picked as in `draw` or else repeated."""
+    order = _shuffled(events, 0)
+    cumulative = np.cumsum(events.weights[order])
+    marks = ((np.arange(count) + STEP_OFFSET) * cumulative[-1] / max(count, 1) for count in counts)
+    return [events.points.take(order[np.searchsorted(cumulative, own)], axis=0) for own in marks]
 
 
 def thin(events: WeightedEvents, count: int, rng: np.random.Generator) -> tuple[WeightedEvents, WeightedEvents]:

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 from cytodist.pipeline.encoding import decode, encode
 
 T = TypeVar("T")
-VERSION = 4
+VERSION = 5
 """Part of the name of every cache entry and task output, so that an upgrade never picks up another version's work.
 
 Raise it when an algorithm's output changes, or its type, or the way in which a job is cut into tasks."""

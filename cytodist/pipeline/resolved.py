@@ -102,6 +102,7 @@ class AnalysisJob(_Job):
     rows: list[SampleLabel]
     channels: list[str]
     noise_floors: list[float | None] = []
+    removed: list[dict[str, int]] | None = None
     warnings: list[Notice] = []
     provenance: Provenance
     """The provenance of the matrix."""

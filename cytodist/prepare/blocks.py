@@ -36,6 +36,14 @@ def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
     return gathered, is_finite
 
 
+def weighted_sums(values: Array, columns: list[int], weights: Floats) -> Floats:
+    """Return the weighted sum of some columns for each event, without copying those columns whole."""
+    wanted, block_rows = np.array(columns), max(1, BLOCK_VALUES // len(columns))
+    blocks = (_gather(values[start : start + block_rows], wanted)[0] for start in range(0, len(values), block_rows))
+    with np.errstate(invalid="ignore"):
+        return np.concatenate([block @ weights for block in blocks])
+
+
 def read_blocks(sample: RawSample, columns: list[int]) -> Iterator[Block]:
     """Yield the sample's events in blocks that hold the given columns. A column may be listed more than once."""
     values, weights, _ = sample.events

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from cytodist.errors import PreparationError
+from cytodist.prepare.cleaning.dyes import mark_dyes
 from cytodist.prepare.job_scale import JobScale
 from cytodist.prepare.labelling import with_panel
 from cytodist.prepare.matching import SampleChannels, select
+from cytodist.prepare.spillover import ColumnSpillover
 from cytodist.sample import DescribedSample, Kind
 from cytodist.specs.prepare import Prepare
 
@@ -36,6 +38,8 @@ class Cohort:
         self.infos, self.headers = [s.info for s in self.samples], [s.header for s in self.samples]
         self.names = [info.name for info in self.infos]
         self._layouts, layout_indexes = self._distinct_layouts(spec.aliases)
+        for index, layout in enumerate(self._layouts):
+            mark_dyes(spec, layout, [h for h, own in zip(self.headers, layout_indexes, strict=True) if own == index])
         self.selection = select(self._layouts, spec.channels, may_be_missing, by_marker)
         self.channels = [self._layouts[index] for index in layout_indexes]
         self.columns = [self.selection.columns[index] for index in layout_indexes]
@@ -47,6 +51,8 @@ class Cohort:
         self.scale = JobScale(self.names, self.headers)
         self.is_linear = False
         """Whether a transform has been chosen because the values are linear intensities."""
+        self.spillovers: list[ColumnSpillover | None] = [None] * len(samples)
+        """The matrix that compensates each sample, once compensation has been fitted."""
 
     def _distinct_layouts(self, aliases: Mapping[str, str]) -> tuple[list[SampleChannels], list[int]]:
         """Return each distinct list of channels once, and each sample's index among them."""

@@ -2,19 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
 
 from cytodist.errors import PreparationError
 from cytodist.io.files import reading
-from cytodist.numeric.arrays import Floats
 from cytodist.prepare.cohort import Cohort
-from cytodist.prepare.double_compensation import is_compensated_already
 from cytodist.prepare.matching import SampleChannels
 from cytodist.prepare.scale import signals
+from cytodist.prepare.spillover import ColumnSpillover
 from cytodist.prepare.step import Block, Operation, PerSample, PreparationReport, RawSample, Step
 from cytodist.sample import Header, Spillover
 from cytodist.specs.prepare import Matrix, MatrixTable, Prepare
@@ -24,19 +21,6 @@ from cytodist.text.names import is_compensated, name_key
 WAY_OUT = 'Give a matrix in prepare.compensation, or set it to "none".'
 NO_SPILL = "no_spill"
 """The code in `PreparationReport.skipped` for a sample whose events show that it is compensated already."""
-
-
-class ColumnSpillover(BaseModel, frozen=True):
-    """A spillover matrix, matched to the columns of a sample."""
-
-    columns: list[int]
-    matrix: list[list[float]]
-    is_checked: bool = False
-    """Whether to check the events for signs of earlier compensation before the matrix is applied."""
-
-    @cached_property
-    def inverse(self) -> Floats:
-        return np.asarray(np.linalg.inv(self.matrix), np.float64)
 
 
 def _requested_matrix(spec: Prepare) -> Matrix | None:
@@ -184,6 +168,7 @@ class CompensationStep(Step, frozen=True):
         matched = [matcher.match(matrix, index) if matrix else None for index, matrix in enumerate(offered)]
         for used, match in zip(cohort.used_columns, matched, strict=True):
             used.update(match.columns if match else ())
+        cohort.spillovers = matched
         applied = [matrix for matrix, match in zip(offered, matched, strict=True) if matrix and match]
         is_one_for_all = len(applied) == len(offered) and all(matrix == applied[0] for matrix in applied)
         return cls(
@@ -205,7 +190,7 @@ class CompensationStep(Step, frozen=True):
         if spillover is None:
             return None
         spilled = spillover.columns
-        if spillover.is_checked and is_compensated_already(sample.events.values, np.array(spilled), spillover.inverse):
+        if not spillover.is_needed_by(sample.events.values):
             sample.report.skipped.append(NO_SPILL)
             return None
         # One matrix product both compensates the columns that are read and picks the wanted ones.

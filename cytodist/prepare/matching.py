@@ -12,7 +12,7 @@ from cytodist.text.names import marker_key, name_key, split_heading
 
 MARKERS_DIFFER = "markers_differ"
 
-NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label")
+NEVER_SIGNALS = ("scatter", "time", "width", "instrument", "index", "label", "viability")
 
 
 class SampleChannels:
@@ -73,7 +73,7 @@ class SampleChannels:
     def matching(self, pattern: str) -> list[str]:
         """Return the names of the channels whose name or marker fits a pattern, in which `*` stands for any text.
 
-        Scatter, time, bookkeeping and twin channels are left out, unless no other channel fits.
+        Scatter, time, bookkeeping, viability and twin channels are left out, unless no other channel fits.
         """
         literal = re.sub(r"[\[?]", r"[\g<0>]", pattern.casefold())
         texts = zip(self.names, self.markers, strict=True)
@@ -119,7 +119,8 @@ def _default_labels(layouts: Sequence[SampleChannels], by_marker: bool) -> list[
     The label is the channel's name. The marker is used instead with `by_marker`, or if it moves between detectors.
     """
     labels: list[str] = []
-    unused = {name_key(p.names[k]) for p in layouts for k, c in enumerate(p.channels) if c.kind == "unlabelled"}
+    kinds = ((name, channel.kind) for p in layouts for name, channel in zip(p.names, p.channels, strict=True))
+    unused = {name_key(name) for name, kind in kinds if kind in ("unlabelled", "viability")}
     for layout in layouts:
         taken = {layout.by_name(label) for label in labels} | {layout.by_marker(label) for label in labels}
         for column, channel in enumerate(layout.channels):

@@ -11,11 +11,13 @@ from cytodist.errors import PreparationError
 from cytodist.numeric.arrays import Array
 from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.prepare.blocks import read_blocks
+from cytodist.prepare.cleaning.step import CleanStep
 from cytodist.prepare.cohort import Cohort
 from cytodist.prepare.compensation import CompensationStep
 from cytodist.prepare.gates import GateStep
 from cytodist.prepare.impossible import ImpossibleValuesStep
 from cytodist.prepare.matching import MARKERS_DIFFER
+from cytodist.prepare.normalization.step import NormalizationStep
 from cytodist.prepare.quality import acquisition_warnings
 from cytodist.prepare.standardization import StandardizationStep
 from cytodist.prepare.step import Operation, PerSample, PreparationReport, RawSample, Step
@@ -25,7 +27,16 @@ from cytodist.sample import DescribedSample, Kind
 from cytodist.specs.prepare import Prepare
 from cytodist.text.messages import Notice
 
-AnyStep = ImpossibleValuesStep | CompensationStep | GateStep | ThresholdStep | TransformStep | StandardizationStep
+AnyStep = (
+    ImpossibleValuesStep
+    | CleanStep
+    | CompensationStep
+    | GateStep
+    | NormalizationStep
+    | ThresholdStep
+    | TransformStep
+    | StandardizationStep
+)
 """Every step, in the order in which they run."""
 
 

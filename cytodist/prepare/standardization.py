@@ -1,6 +1,6 @@
 """The step that standardises each channel: it subtracts a mean and divides by a spread."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, Self
 
@@ -49,10 +49,11 @@ class StandardizationStep(SurveyingStep[ChannelMoments], frozen=True):
         return not self.means
 
     @property
-    def findings_type(self) -> type[list[ChannelMoments]]:
-        return list[ChannelMoments]
+    def findings_type(self) -> type[ChannelMoments]:
+        return ChannelMoments
 
-    def survey(self, index: int, events: WeightedEvents) -> ChannelMoments:
+    def survey(self, sample: RawSample, prepare: Callable[[], WeightedEvents]) -> ChannelMoments:
+        events = prepare()
         means = events.shares @ events.points
         return ChannelMoments(means, events.shares @ (events.points - means) ** 2)
 

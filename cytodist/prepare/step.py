@@ -19,6 +19,7 @@ from pydantic import BaseModel
 from cytodist.numeric.arrays import Array, Floats, Ints, Mask
 from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.prepare.cohort import Cohort
+from cytodist.results.base import CommonFields
 from cytodist.sample import Events, SampleInfo
 from cytodist.specs.prepare import Prepare
 from cytodist.text.json import digest
@@ -76,12 +77,18 @@ class Block:
 
     def keep_only(self, is_kept: Mask, removal: Removal) -> None:
         """Remove the events for which `is_kept` is false, and count them in the sample's report."""
-        kept = np.flatnonzero(is_kept)
-        if count := len(is_kept) - len(kept):
-            removed = self.sample.report.removed
-            removed[removal.code] = removed.get(removal.code, 0) + count
-            self.sample.last_removal = removal
-            self.values, self.rows, self.keys = self.values.take(kept, axis=0), self.rows[kept], self.keys[kept]
+        if not is_kept.all():
+            self.remove(np.where(is_kept, 0, 1), [removal])
+
+    def remove(self, causes: Ints, removals: Sequence[Removal]) -> None:
+        """Like `keep_only`, for several reasons. A cause is 0 to keep the event, 1 for the first removal, and so on."""
+        removed = self.sample.report.removed
+        for removal, count in zip(removals, np.bincount(causes)[1:].tolist(), strict=False):
+            if count:
+                removed[removal.code] = removed.get(removal.code, 0) + count
+                self.sample.last_removal = removal
+        kept = np.flatnonzero(causes == 0)
+        self.values, self.rows, self.keys = self.values.take(kept, axis=0), self.rows[kept], self.keys[kept]
 
 
 class Operation(NamedTuple):
@@ -115,11 +122,11 @@ class Step(BaseModel, frozen=True, defer_build=True):
         """
 
     @abstractmethod
-    def key(self, index: int) -> str:
+    def key(self, index: int) -> str | None:
         """Return a cache key that changes whenever the step would treat the events of sample `index` differently.
 
         Cached summaries are looked up by this key, so it must cover the sample's own settings as well as the shared
-        ones.
+        ones. It may be None if the step leaves the sample alone.
         """
 
     @classmethod
@@ -142,6 +149,9 @@ class Step(BaseModel, frozen=True, defer_build=True):
         """Return this step's warnings, given each sample's name and report."""
         return []
 
+    def describe(self, fields: CommonFields, samples: Sequence[SampleInfo]) -> None:
+        """Fill in the fields of a result that tell what this step did."""
+
 
 class SurveyingStep(Step, Generic[T], frozen=True):
     """A step whose fit may need a survey: a pass over the events of every sample.
@@ -156,12 +166,20 @@ class SurveyingStep(Step, Generic[T], frozen=True):
 
     @property
     @abstractmethod
-    def findings_type(self) -> type[list[T]]:
-        """The type under which a task stores the findings of several samples."""
+    def findings_type(self) -> type[T]: ...
 
     @abstractmethod
-    def survey(self, index: int, events: WeightedEvents) -> T:
-        """Return the findings for one sample, whose events have been through all the earlier steps."""
+    def survey(self, sample: RawSample, prepare: Callable[[], WeightedEvents]) -> T:
+        """Return the findings for one sample. `prepare` returns its events after all the earlier steps."""
+
+    def survey_key(self, index: int) -> str | None:
+        """Return a key for all that decides a sample's findings, apart from its data. With None they are not cached."""
+        return None
+
+    @property
+    def refit_seconds(self) -> float:
+        """A rough time for `refit`."""
+        return 0
 
     @abstractmethod
     def refit(self, findings: Sequence[T], samples: Sequence[SampleInfo]) -> Self:

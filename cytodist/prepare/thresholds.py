@@ -1,6 +1,6 @@
 """The step that turns each channel into 0 or 1, at a given threshold or at a valley of its density."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -92,15 +92,16 @@ class ThresholdStep(SurveyingStep[SampleValleys], frozen=True):
         return any(None in levels for levels in self.levels)
 
     @property
-    def findings_type(self) -> type[list[SampleValleys]]:
-        return list[SampleValleys]
+    def findings_type(self) -> type[SampleValleys]:
+        return SampleValleys
 
-    def survey(self, index: int, events: WeightedEvents) -> SampleValleys:
+    def survey(self, sample: RawSample, prepare: Callable[[], WeightedEvents]) -> SampleValleys:
+        events = prepare()
         linear, count = events.points, events.effective_events
         scaled = transformed_by_column(np.nan_to_num(linear), self.transforms)
         return [
             valleys_of(linear[:, c], scaled[:, c], events.weights, count) if level is None else []
-            for c, level in enumerate(self.levels[index])
+            for c, level in enumerate(self.levels[sample.index])
         ]
 
     def refit(self, findings: Sequence[SampleValleys], samples: Sequence[SampleInfo]) -> Self:

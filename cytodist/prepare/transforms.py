@@ -13,7 +13,8 @@ from cytodist.prepare.cohort import Cohort
 from cytodist.prepare.functions import transformed_by_column
 from cytodist.prepare.step import Block, Operation, RawSample, Step
 from cytodist.prepare.thresholds import are_all_given
-from cytodist.specs.prepare import Arcsinh, Auto, Logicle, Prepare, Transform
+from cytodist.specs.fields import Auto
+from cytodist.specs.prepare import Arcsinh, Logicle, Prepare, Transform
 from cytodist.text.json import digest
 from cytodist.text.messages import quoted
 
@@ -24,7 +25,7 @@ def _asked_transforms(cohort: Cohort) -> list[Transform | Auto]:
     by_channel = (
         cohort.by_channel(asked, "transform") if isinstance(asked, dict) else dict.fromkeys(range(count), asked)
     )
-    if are_all_given(cohort):  # Thresholds given as numbers are in the file's units, so no transform is needed.
+    if are_all_given(cohort) and not cohort.spec.normalize:  # Such thresholds are in the file's units.
         return ["none"] * count
     return [by_channel.get(channel, "auto") for channel in range(count)]
 
@@ -59,7 +60,7 @@ class TransformStep(Step, frozen=True):
     transforms: list[Transform]
     """One for each compared channel."""
     is_applied: bool
-    """False if the job has thresholds. The transforms are then used only to look for valleys."""
+    """False with thresholds, which use the transforms only to look for valleys, and if normalisation applies them."""
 
     @classmethod
     def fit(cls, cohort: Cohort) -> Self:
@@ -76,7 +77,7 @@ class TransformStep(Step, frozen=True):
                 "of channel with prepare.channels, or give prepare.transform for each channel of one kind."
             )
         cohort.is_linear = bool(linear)
-        return cls(transforms=chosen, is_applied=cohort.spec.thresholds is None)
+        return cls(transforms=chosen, is_applied=cohort.spec.thresholds is None and not cohort.spec.normalize)
 
     @classmethod
     def phrase(cls, spec: Prepare) -> str | None:

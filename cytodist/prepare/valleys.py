@@ -5,6 +5,7 @@ only means the same in every sample if it lies between the same two populations.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,19 +55,53 @@ def _dips(counts: Floats, below: Floats) -> tuple[list[int], Floats]:
     return between(0, len(counts)), depths
 
 
+def _with_margins(low: float, high: float) -> tuple[float, float]:
+    return low - (high - low) / 10, high + (high - low) / 10
+
+
+class Density(NamedTuple):
+    """One channel's smoothed density on a grid of cells."""
+
+    positions: Floats
+    counts: Floats
+    below: Floats
+    """The share of the events up to each cell."""
+    valleys: list[int]
+    peaks: list[int]
+    """The cells of the peaks. Valley k lies between the peaks k and k + 1."""
+    depths: Floats
+
+    @classmethod
+    def of_histogram(cls, mass: Floats, edges: Floats, events: float) -> "Density":
+        width = max(4.0, 30 * events**-0.2)
+        kernel = np.exp(-0.5 * (np.arange(-GRID // 2 + 1, GRID // 2) / width) ** 2)
+        counts, below = np.convolve(mass * events, kernel, mode="same"), np.cumsum(mass)
+        valleys, depths = _dips(counts, below)
+        peaks = [a + int(counts[a:b].argmax()) for a, b in zip([0, *valleys], [*valleys, GRID], strict=True)]
+        return cls((edges[:-1] + edges[1:]) / 2, counts, below, valleys, peaks, depths)
+
+    @classmethod
+    def of_sorted(cls, ordered: Floats, low: float, high: float) -> "Density":
+        """Estimate the density of sorted values, from a little below `low` to a little above `high`."""
+        edges = np.linspace(*_with_margins(low, high), GRID + 1)
+        counts = np.diff(np.searchsorted(ordered, edges))
+        return cls.of_histogram(counts / counts.sum(), edges, int(counts.sum()))
+
+    def flank(self, cell: int, peak: int, rise: float) -> float:
+        """Walk from a cell towards a peak, and return the position at which a share `rise` of the climb is done."""
+        cells = np.arange(cell, peak + 1) if cell <= peak else np.arange(cell, peak - 1, -1)
+        climbed = self.counts[cells] - self.counts[cell]
+        return float(self.positions[cells[(climbed >= rise * climbed[-1]).argmax()]])
+
+
 def valleys_of(linear: Floats, scaled: Floats, weights: Floats, events: float) -> list[Valley]:
     """Find the valleys of one channel's smoothed density, given its values before and after the transform."""
     low, high = np.quantile(scaled, [0.001, 0.999], weights=weights, method="inverted_cdf")
     if not high > low + 1e-9 * max(abs(low), abs(high)):
         return []
-    margin = (high - low) / 10
-    mass, edges = np.histogram(scaled, GRID, (low - margin, high + margin), weights=weights / weights.sum())
-    width = max(4.0, 30 * events**-0.2)
-    kernel = np.exp(-0.5 * (np.arange(-GRID // 2 + 1, GRID // 2) / width) ** 2)
-    counts, below = np.convolve(mass * events, kernel, mode="same"), np.cumsum(mass)
-    cells, depths = _dips(counts, below)
-    positions = (edges[:-1] + edges[1:]) / 2
-    peaks = [positions[a + counts[a:b].argmax()] for a, b in zip([0, *cells], [*cells, GRID], strict=True)]
+    mass, edges = np.histogram(scaled, GRID, _with_margins(low, high), weights=weights / weights.sum())
+    positions, _, below, cells, peak_cells, depths = Density.of_histogram(mass, edges, events)
+    peaks = positions[peak_cells]
     is_transformed, found = not np.array_equal(linear, scaled), []
     for k, cell in enumerate(cells):
         above = scaled > positions[cell]

@@ -6,7 +6,8 @@ from typing import Annotated, Literal, NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from cytodist.results.base import Number, Result, described_as
+from cytodist.results.base import Number, Result
+from cytodist.results.description import described_as
 from cytodist.results.tables import LabelledTable
 from cytodist.specs.jobs import AnalysisSpec
 from cytodist.text.json_objects import JsonObject

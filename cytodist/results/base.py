@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import orjson
-from pydantic import ConfigDict, GetPydanticSchema
+from pydantic import ConfigDict
 from typing_extensions import TypedDict
 
 from cytodist.errors import InputError
 from cytodist.numeric.arrays import Floats
+from cytodist.results.description import described_as
+from cytodist.results.preparation import Cleaning, Normalization
 from cytodist.results.tables import LabelledTable
 from cytodist.sample import Kind
 from cytodist.specs.recipe import Recipe
@@ -19,11 +21,6 @@ from cytodist.text.messages import Notice, quoted
 
 if TYPE_CHECKING:
     import pandas
-
-
-def described_as(model: object) -> GetPydanticSchema:
-    """Annotate a field so that its JSON schema is that of `model`, and not that of the field's Python type."""
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(model))
 
 
 Number = float | None
@@ -92,6 +89,8 @@ class Result(_Fields):
     """The channels that were used."""
     warnings: list[Notice]
     provenance: Provenance
+    removed: list[dict[str, int]] | None = None
+    """For each sample, the number of events that preparation removed, by reason."""
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, object]) -> Self:
@@ -161,8 +160,10 @@ class EventsResult(Result):
     """The result of a job that read the samples' events."""
 
     events: list[int]
-    """Each sample's number of events after gating, and before any draw of `depth` events."""
+    """Each sample's number of events after clean-up and gating, and before any draw of `depth` events."""
     channels_left_out: list[ChannelLeftOut]
+    cleaning: Cleaning | None = None
+    normalization: Normalization | None = None
     frozen: Annotated[JsonObject, described_as(Recipe)] | None = None
     """The recipe that was used, if it came from a reference or from another job."""
     uncut_channels: list[str] | None = None
@@ -184,5 +185,8 @@ class CommonFields(TypedDict):
     provenance: Provenance
     events: list[int]
     channels_left_out: list[ChannelLeftOut]
+    removed: list[dict[str, int]]
+    cleaning: Cleaning | None
+    normalization: Normalization | None
     frozen: JsonObject | None
     uncut_channels: list[str] | None

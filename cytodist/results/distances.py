@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from cytodist.numeric.arrays import Floats
-from cytodist.results.base import EventsResult, Number, Rows, described_as
+from cytodist.results.base import EventsResult, Number, Rows
+from cytodist.results.description import described_as
 from cytodist.results.tables import LabelledTable
 from cytodist.specs.jobs import DistancesSpec, DiversitySpec
 from cytodist.specs.measures import MeasureSpec

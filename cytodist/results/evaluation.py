@@ -6,7 +6,8 @@ from typing import Annotated, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from cytodist.results.analysis import AssayVariation
-from cytodist.results.base import EventsResult, Number, described_as
+from cytodist.results.base import EventsResult, Number
+from cytodist.results.description import described_as
 from cytodist.specs.jobs import EvaluationSpec
 from cytodist.specs.measures import MeasureSpec
 from cytodist.specs.metrics import MetricSpec

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from typing_extensions import TypedDict
 
-from cytodist.results.base import EventsResult, Number, described_as
+from cytodist.results.base import EventsResult, Number
+from cytodist.results.description import described_as
 from cytodist.specs.jobs import ExplanationSpec
 from cytodist.text.json_objects import JsonObject
 

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from cytodist.results.base import EventsResult, Number, Result, described_as
+from cytodist.results.base import EventsResult, Number, Result
+from cytodist.results.description import described_as
 from cytodist.results.distances import PairStats
 from cytodist.specs.jobs import AdditionSpec, NeighborsSpec, ReferenceSpec, RemovalSpec
 from cytodist.text.json_objects import JsonObject

@@ -8,10 +8,9 @@ from pydantic import Field, field_validator, model_validator
 
 from cytodist.limits import MAX_GATE_DEPTH
 from cytodist.specs.base import Name, Spec, short_number
-
-Auto = Literal["auto"]
-Positive = Annotated[float, Field(ge=1e-100, le=1e100)]
-Value = Annotated[float, Field(ge=-1e150, le=1e150)]
+from cytodist.specs.cleaning import Clean
+from cytodist.specs.fields import Auto, Positive, Value
+from cytodist.specs.normalization import Normalize
 
 
 class Arcsinh(Spec):
@@ -207,8 +206,8 @@ class Aliases(Spec):
 class Prepare(Spec):
     """How events are prepared.
 
-    The steps run in this order: drop impossible events, compensate, gate, and then either apply thresholds, or
-    transform and standardise.
+    The steps run in this order: drop impossible events, clean up, compensate, gate, normalise the batches, and then
+    either apply thresholds, or transform and standardise.
     """
 
     channels: list[Name] | None = Field(
@@ -221,6 +220,9 @@ class Prepare(Spec):
         description="What to do with events whose values no instrument could have given",
         exclude_if=lambda choice: choice == "drop",
     )
+    clean: Literal["auto", "none"] | Clean = Field(
+        "auto", description="Remove disturbed stretches of time, margin events, beads, debris, doublets and dead cells"
+    )
     compensation: Literal["auto", "none", "file"] | Matrix | MatrixTable = "auto"
     check_compensation: bool = Field(
         True,
@@ -228,6 +230,7 @@ class Prepare(Spec):
         exclude_if=lambda checks: checks,
     )
     gate: Gate | None = None
+    normalize: Normalize | None = Field(None, exclude_if=lambda normalize: normalize is None)
     transform: Transform | Auto | dict[Name, Transform | Auto] = "auto"
     thresholds: Levels | GroupedThresholds | None = None
     valleys: dict[Name, Valley] = Field(
@@ -236,6 +239,11 @@ class Prepare(Spec):
         exclude_if=lambda valleys: not valleys,
     )
     standardize: bool | Standardizing = False
+
+    @property
+    def cleaning(self) -> Clean | None:
+        """The steps of clean-up, or None if there is none."""
+        return self.clean if isinstance(self.clean, Clean) else Clean() if self.clean == "auto" else None
 
     @property
     def gate_files(self) -> set[str]:

@@ -1,6 +1,6 @@
 """Recipes. A recipe is the preparation, the summary and the metric that turn samples into distances."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from cytodist.specs.base import Spec
 from cytodist.specs.metrics import MetricSpec
@@ -14,6 +14,12 @@ class Recipe(Spec):
     prepare: Prepare
     summary: SummarySpec
     metric: MetricSpec
+
+    @field_validator("prepare", mode="before")
+    @classmethod
+    def _uncleaned_unless_stated(cls, prepare: object) -> object:
+        """A recipe that release 0.1 stored says nothing of clean-up, and had none."""
+        return {"clean": "none"} | prepare if isinstance(prepare, dict) else prepare
 
 
 class FrozenRecipe(Recipe):

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from cytodist.limits import MAX_BINS, MAX_KERNEL_EVENTS
 from cytodist.specs.base import DescribedMethod, Form, Name, Seed, setting
-from cytodist.specs.prepare import Positive
+from cytodist.specs.fields import Positive
 
 Bins = Annotated[int, Field(ge=1, le=MAX_BINS)]
 

@@ -4,13 +4,15 @@ from typing import assert_never
 
 import numpy as np
 
+from cytodist.numeric import cut_trees
 from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.cut_trees import CutTree
 from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.nearest import nearest
 from cytodist.numeric.statistics import group_medians, group_moments
 from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.specs import summaries as specs
-from cytodist.summaries import bumped_tree, cut_trees, equal_bins, kmeans, tree
-from cytodist.summaries.cut_trees import CutTree
+from cytodist.summaries import bumped_tree, equal_bins, kmeans, tree
 from cytodist.summaries.own_centres import own_centres, regions_of
 from cytodist.summaries.pool import PooledEvents, pool_of_one
 from cytodist.summaries.types import BinModel, BinRule, Grid, Histogram, NearestMean, PointSet
@@ -49,7 +51,7 @@ def _assign(model: BinModel, points: Floats) -> Ints:
         case Grid():
             return equal_bins.assign(model.rule, model.centres, points)
         case NearestMean():
-            return kmeans.nearest(points, model.rule.means)
+            return nearest(points, model.rule.means)
         case _:
             assert_never(model.rule)
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from cytodist.numeric.arrays import Ints, sums_by
+from cytodist.numeric.cut_trees import CutTree, assign
 from cytodist.numeric.minkowski import ground_distances
 from cytodist.numeric.statistics import group_moments
 from cytodist.specs.summaries import BumpedTree
-from cytodist.summaries.cut_trees import CutTree, assign
 from cytodist.summaries.pool import PooledEvents
 from cytodist.summaries.tree import regression_tree, unsuitable_outcome
 from cytodist.transport.shared import solve_pairs

@@ -5,9 +5,9 @@ import numpy as np
 from cytodist.errors import LimitError
 from cytodist.numeric.arrays import Array, Floats, Ints
 from cytodist.numeric.jit import kernel
+from cytodist.numeric.nearest import nearest
 from cytodist.numeric.weighted_events import row_keys
 from cytodist.specs.summaries import EqualBins
-from cytodist.summaries.kmeans import nearest
 from cytodist.summaries.pool import PooledEvents
 from cytodist.summaries.types import Grid
 

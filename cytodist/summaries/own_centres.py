@@ -10,10 +10,10 @@ in the James-Stein estimator.
 import numpy as np
 
 from cytodist.numeric.arrays import Floats, Ints
+from cytodist.numeric.cut_trees import assign, grow
 from cytodist.numeric.jit import at, kernel, vector_kernel
 from cytodist.numeric.minkowski import unit_of
 from cytodist.numeric.weighted_events import WeightedEvents
-from cytodist.summaries.cut_trees import assign, grow
 
 REGION_COUNTS = (4, 16, 64)
 CAUTION = 3

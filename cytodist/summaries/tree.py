@@ -7,10 +7,10 @@ import numpy as np
 
 from cytodist.errors import MeasureError
 from cytodist.numeric.arrays import Floats, Ints, Mask
+from cytodist.numeric.cut_trees import CutTree, assign, leaves
 from cytodist.numeric.jit import at, kernel
 from cytodist.numeric.statistics import TIE
 from cytodist.specs.summaries import Supervised, Tree
-from cytodist.summaries.cut_trees import CutTree, assign, leaves
 from cytodist.summaries.pool import PooledEvents
 from cytodist.text.messages import quoted
 

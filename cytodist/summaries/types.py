@@ -5,7 +5,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from cytodist.numeric.arrays import Array, Floats, Ints
-from cytodist.summaries.cut_trees import CutTree
+from cytodist.numeric.cut_trees import CutTree
 
 T = TypeVar("T")
 

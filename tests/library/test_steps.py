@@ -40,10 +40,10 @@ class LowerHalfStep(SurveyingStep[float], frozen=True):
 
     @property
     def findings_type(self):
-        return list[float]
+        return float
 
-    def survey(self, index, events):
-        return float(np.median(events.points[:, 0]))
+    def survey(self, sample, prepare):
+        return float(np.median(prepare().points[:, 0]))
 
     def refit(self, findings, samples):
         return LowerHalfStep(median=np.median(findings))

@@ -54,6 +54,7 @@ def resolve(spec: AnalysisSpec, catalog: Catalog) -> AnalysisJob:
         rows=rows,
         channels=result.channels,
         noise_floors=result.noise_floor or [],
+        removed=result.removed,
         warnings=warnings,
         provenance=result.provenance,
     )
@@ -95,6 +96,7 @@ class AnalysisRun:
             channels=self.job.channels,
             warnings=self.job.warnings + tests.warnings,
             provenance=self.job.provenance | {"version": __version__},
+            removed=self.job.removed,
             ordination=structure.ordination,
             dendrogram=structure.dendrogram,
             permanova=tests.permanova,

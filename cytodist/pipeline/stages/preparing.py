@@ -1,11 +1,13 @@
 """Prepare a job's samples. A step that the headers cannot settle is first fitted by a survey of all the events."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Generic, TypeVar
+from functools import cached_property, partial
+from types import GenericAlias
+from typing import Generic, TypeVar, cast
 
 from cytodist.numeric.weighted_events import Rarefaction, rarefied
 from cytodist.pipeline import estimates
+from cytodist.pipeline.cache import VERSION, CachedValues, CacheKey
 from cytodist.pipeline.interfaces import TaskInputs
 from cytodist.pipeline.provenance import provenance_of
 from cytodist.pipeline.resolved import ResolvedCohort
@@ -26,16 +28,40 @@ MAX_KEPT_VALUES = 2_000_000
 
 
 class _Survey(Generic[T]):
-    """A stage that calls `look` on every sample, and collects one finding of type `T` from each."""
+    """A stage that calls `look` on every sample, and collects one finding of type `T` from each.
 
-    def __init__(self, preparing: "Preparing", name: str, kind: type[list[T]], look: Callable[[int], T]) -> None:
-        self._outputs = preparing.inputs.outputs
+    A sample's finding is cached if `key_of` returns a key for it.
+    """
+
+    def __init__(
+        self,
+        preparing: "Preparing",
+        name: str,
+        kind: type[T],
+        look: Callable[[int], T],
+        key_of: Callable[[int], str | None] = lambda _: None,
+    ) -> None:
+        self._inputs, self._samples = preparing.inputs, preparing.samples
+        self._kind, self._look, self._key_of = kind, look, key_of
         seconds = [estimates.survey_seconds(sample.events, preparing.channels) for sample in preparing.samples]
-        runs = batches(seconds, preparing.inputs.min_task_seconds)
-        self.stage = Stage(name, kind, len(runs), lambda task: list(map(look, runs[task])), sum(seconds))
+        self._batches = batches(seconds, preparing.inputs.min_task_seconds)
+        output_type = cast(type[list[T]], GenericAlias(list, kind))
+        self.stage = Stage(name, output_type, len(self._batches), self._run, sum(seconds))
+
+    def _run(self, task: int) -> list[T]:
+        batch = self._batches[task]
+        keys = {
+            index: CacheKey(self._samples[index].hash, digest(VERSION, key))
+            for index in (batch if self._inputs.cache.is_on else ())
+            if (key := self._key_of(index))
+        }
+        cached = CachedValues(self._inputs.cache, self._kind, list(keys), keys.__getitem__)
+        findings = [cached.get(index, partial(self._look, index)) for index in batch]
+        cached.store_new()
+        return findings
 
     def findings(self) -> list[T]:
-        return [finding for output in self._outputs.all(self.stage) for finding in output]
+        return [finding for output in self._inputs.outputs.all(self.stage) for finding in output]
 
 
 class Preparing:
@@ -59,45 +85,50 @@ class Preparing:
         self.channels = len(self.preparation.channels)
         self._asked_depth, self._seed, self._is_for_distances = depth, seed, is_for_distances
         self._surveys: list[Stage[object]] = []
-        self._refits: dict[int, Callable[[], Step]] = {}
+        self._refits: dict[int, Stage[Step]] = {}
         self._refitted: dict[int, Step] = {}
         steps: Sequence[Step] = self.preparation.steps
         for position, step in enumerate(steps):
             if isinstance(step, SurveyingStep) and step.needs_survey:
-                self._add_survey(position, step, f"survey-{step.name}-{label}")
+                self._add_survey(position, step, f"{step.name}-{label}")
         if depth == "smallest":
-            self._counting = _Survey(self, f"count-{label}", list[int], self._count_events)
+            self._counting = _Survey(self, f"count-{label}", int, self._count_events)
             self._surveys.append(self._counting.stage)
         self._keeps_events = sum(sample.events for sample in self.samples) * self.channels <= MAX_KEPT_VALUES
         self._kept: dict[int, PreparedSample] = {}
 
     def _add_survey(self, position: int, step: SurveyingStep[T], name: str) -> None:
         def look(index: int) -> T:
-            return step.survey(index, self._apply(self._first_steps(position), index).events)
+            return step.survey(self._raw(index), lambda: self._apply(self._first_steps(position), index).events)
 
-        survey = _Survey(self, name, step.findings_type, look)
-        self._surveys.append(survey.stage)
-        self._refits[position] = lambda: step.refit(survey.findings(), self.samples)
+        def refit(_: int) -> Step:
+            return step.refit(survey.findings(), self.samples)
+
+        survey = _Survey(self, f"survey-{name}", step.findings_type, look, step.survey_key)
+        self._refits[position] = Stage(f"refit-{name}", type(step), 1, refit, step.refit_seconds)
+        self._surveys += [survey.stage, self._refits[position]]
 
     def phases(self) -> Phases:
-        """Return a phase for each survey. Most jobs need none."""
+        """Return the phases that survey the samples and refit the steps."""
         return [[stage] for stage in self._surveys]
 
     def _first_steps(self, count: int) -> list[Step]:
         """Return the first `count` steps, each refitted to its survey if it has one. Those surveys must have run."""
         for position, refit in self._refits.items():
             if position < count and position not in self._refitted:
-                self._refitted[position] = refit()
+                self._refitted[position] = self.inputs.outputs.get(refit)
         return [self._refitted.get(position, step) for position, step in enumerate(self.preparation.steps[:count])]
 
     @cached_property
     def _steps(self) -> list[Step]:
         return self._first_steps(len(self.preparation.steps))
 
-    def _apply(self, steps: Sequence[Step], index: int) -> PreparedSample:
+    def _raw(self, index: int) -> RawSample:
         info = self.samples[index]
-        sample = RawSample(index, info.name, self.inputs.events(info), self.inputs.gate_file, PreparationReport())
-        return apply_steps(steps, sample, self.preparation.columns[index])
+        return RawSample(index, info.name, self.inputs.events(info), self.inputs.gate_file, PreparationReport())
+
+    def _apply(self, steps: Sequence[Step], index: int) -> PreparedSample:
+        return apply_steps(steps, self._raw(index), self.preparation.columns[index])
 
     def _count_events(self, index: int) -> int:
         return self._apply(self._steps, index).report.events
@@ -123,7 +154,7 @@ class Preparing:
 
     def key(self, index: int) -> str:
         """Return a hash of one sample's data and of everything that is done to prepare it."""
-        steps = [(step.name, step.key(index)) for step in self._steps]
+        steps = [(step.name, key) for step in self._steps if (key := step.key(index)) is not None]
         return digest(self.samples[index].hash, self.preparation.columns[index], steps, self._rarefaction)
 
     @cached_property
@@ -157,7 +188,7 @@ class Preparing:
         """Return the fields that every `EventsResult` has. `rows` are the samples to list, by default all of them."""
         rows, frozen = range(len(self.samples)) if rows is None else rows, self.cohort.frozen
         recipe = frozen and Recipe.model_construct(prepare=self.resolved, summary=frozen.summary, metric=frozen.metric)
-        return CommonFields(
+        fields = CommonFields(
             samples=[self.samples[index].id for index in rows],
             names=[self.samples[index].name for index in rows],
             events=[reports[index].events for index in rows],
@@ -168,5 +199,11 @@ class Preparing:
             warnings=self._warnings(reports),
             provenance=provenance_of(self.samples, self.cohort.reference, self.cohort.revision),
             frozen=recipe.as_json() if recipe else None,
+            removed=[reports[index].removed for index in rows],
+            cleaning=None,
+            normalization=None,
             uncut_channels=None,
         )
+        for step in self._steps:
+            step.describe(fields, self.samples)
+        return fields

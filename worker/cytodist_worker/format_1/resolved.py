@@ -10,9 +10,10 @@ from pydantic import BaseModel
 
 from cytodist.pipeline.provenance import provenance_of
 from cytodist.pipeline.resolved import ResolvedCohort, ResolvedJob
-from cytodist.prepare.compensation import ColumnSpillover, CompensationStep
+from cytodist.prepare.compensation import CompensationStep
 from cytodist.prepare.gates import GateNames, GateStep
 from cytodist.prepare.preparation import AnyStep, Preparation
+from cytodist.prepare.spillover import ColumnSpillover
 from cytodist.prepare.standardization import StandardizationStep
 from cytodist.prepare.step import PerSample
 from cytodist.prepare.thresholds import ThresholdStep, groups_of
@@ -83,7 +84,7 @@ def _steps(old: _OldRecipe, samples: list[SampleInfo]) -> Iterator[AnyStep]:
 
 def _cohort(old: _OldRecipe, job: _OldJob) -> ResolvedCohort:
     preparation = Preparation(
-        spec=old.spec,
+        spec=old.spec.model_copy(update={"clean": "none"}),
         steps=list(_steps(old, job.members)),
         columns=PerSample[list[int | None]](distinct=[own.columns for own in old.steps], indexes=old.steps_of),
         channels=old.names,

@@ -1,0 +1,74 @@
+"""Tell debris from cells, by forward scatter or, in mass cytometry, by DNA."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cytodist.numeric.arrays import Floats
+from cytodist.prepare.cleaning.evidence import (
+    MAIN_POPULATION,
+    MIN_SHARE,
+    ONE_DEVIATION,
+    Evidence,
+    between,
+    gap_around,
+    narrowest,
+    quantile,
+)
+from cytodist.prepare.valleys import Density
+
+NO_DEBRIS = "No debris stands apart from the cells."
+MAX_SIZE = 0.5
+"""Three quarters of the debris must be smaller than this share of the smallest cells' size."""
+MIN_SPREAD = 0.17
+"""Debris has no typical size: the median of the events above its peak exceeds the peak by at least this share."""
+MAX_SHARE = 0.85
+BEAD_SPREAD = 0.03
+"""Cells vary more than this in size, by the measure of `MIN_SPREAD`."""
+MIN_DNA_DROP, MIN_DNA_DEVIATIONS = 4, 4
+"""Debris has at most a quarter of a cell's DNA, and lies at least four standard deviations below the cells."""
+
+
+def _spread_above(ordered: Floats, peak: float, end: float) -> float:
+    above = between(ordered, peak, end)
+    return quantile(above, 0.5) / peak - 1 if len(above) and peak > 0 else math.inf
+
+
+def by_scatter(ordered: Floats, are_stained_below: Callable[[float], bool]) -> Evidence:
+    """Judge the sorted forward scatter of a sample.
+
+    The smallest population is debris if it is far smaller than the next, has no typical size, and is not stained by a
+    marker that the larger events lack. Lymphocytes beside larger cells fail the second test, and often the third.
+    """
+    lowest, highest = quantile(ordered, 0.001), min(quantile(ordered, 0.99), 2.5 * quantile(ordered, 0.95))
+    harmless = quantile(ordered, 0.03)
+    if quantile(ordered, 0.05) <= 0 or highest <= lowest:
+        return Evidence(reason=NO_DEBRIS, high=harmless)
+    density = Density.of_sorted(ordered, lowest, highest)
+    left_alone = Evidence(reason=NO_DEBRIS, high=max(harmless, density.flank(0, density.peaks[0], 0.3)))
+    if not density.valleys:
+        return left_alone
+    valley, small_peak, cell_peak = density.positions[[density.valleys[0], *density.peaks[:2]]].tolist()
+    small = between(ordered, -math.inf, valley)
+    if quantile(small, 0.75) > MAX_SIZE * cell_peak or _spread_above(ordered, small_peak, valley) < MIN_SPREAD:
+        return left_alone
+    are_beads_above = _spread_above(ordered, cell_peak, 1.5 * cell_peak) < BEAD_SPREAD
+    if len(small) > (0.5 if are_beads_above else MAX_SHARE) * len(ordered):
+        return Evidence(reason=MAIN_POPULATION, high=left_alone.high)
+    if are_stained_below(valley):
+        return left_alone
+    low, high = gap_around(density, 0, is_kept_above=True)
+    return Evidence(valley, low=low, high=high)
+
+
+def by_dna(ordered: Floats) -> Evidence:
+    """Judge the sorted DNA of a sample. Its debris forms a long tail, with no peak of its own."""
+    logs = np.log(between(ordered, 1, math.inf))
+    if len(logs) < len(ordered) / 4:
+        return Evidence(reason=MAIN_POPULATION, high=-math.inf)
+    peak, width = narrowest(logs, ONE_DEVIATION)
+    boundary = math.exp(peak - max(math.log(MIN_DNA_DROP), MIN_DNA_DEVIATIONS * width))
+    if np.searchsorted(ordered, boundary) < 2 * MIN_SHARE * len(ordered):
+        return Evidence(reason=NO_DEBRIS, high=1.6 * boundary)
+    return Evidence(boundary, low=boundary / 3, high=1.6 * boundary)

@@ -1,0 +1,123 @@
+"""One sample's raw events as clean-up reads them."""
+
+import math
+from functools import reduce
+
+import numpy as np
+from msgspec import Struct
+
+from cytodist.numeric.arrays import Floats, Mask
+from cytodist.prepare.blocks import weighted_sums
+from cytodist.prepare.cleaning import beads, dead_cells, debris, doublets
+from cytodist.prepare.cleaning.evidence import MIN_EVENTS, TOO_FEW, Evidence, quantile
+from cytodist.prepare.cleaning.sources import Sources
+from cytodist.prepare.cleaning.stretches import Stretches, disturbed_stretches
+from cytodist.sample import Events
+from cytodist.specs.cleaning import Boundary, BoundaryStep
+
+STAINED_FACTOR = 10
+"""An event counts as stained if it is within this factor of the brightest 1% of the events."""
+JUDGED_EVENTS = 2000
+
+
+class Findings(Struct):
+    """What the survey finds in one sample."""
+
+    stretches: Stretches | str
+    """The disturbed stretches, or the reason why there are none."""
+    evidence: dict[BoundaryStep, Evidence]
+
+
+class Tube:
+    def __init__(self, events: Events, sources: Sources) -> None:
+        self.values, self.is_weighted, self.sources = events.values, events.weights is not None, sources
+
+    def column(self, column: int) -> Floats:
+        return self.values[:, column].astype(np.float64)
+
+    def measured(self, step: BoundaryStep) -> Floats:
+        """Return the value of each event that a step's boundary applies to. Only the dye is compensated."""
+        source, spillover = self.sources.of_boundaries[step], self.sources.spillover
+        first, *others = source.columns
+        if step == "viability" and spillover and spillover.is_needed_by(self.values):
+            values = weighted_sums(self.values, spillover.columns, spillover.inverse[:, spillover.columns.index(first)])
+        else:
+            values = self.column(first)
+        divisor = others.pop() if source.channels.over else None
+        values = reduce(np.minimum, map(self.column, others), values)
+        with np.errstate(all="ignore"):
+            return values if divisor is None else values / self.values[:, divisor]
+
+    def is_outside(self, step: BoundaryStep, boundary: Boundary) -> Mask:
+        values, low, high = self.measured(step), boundary.min, boundary.max
+        return (values < (-math.inf if low is None else low)) | (values > (math.inf if high is None else high))
+
+    def is_within(self, stretches: Stretches) -> Mask:
+        assert self.sources.time is not None
+        edges = np.array(stretches)
+        edges[:, 1] = np.nextafter(edges[:, 1], math.inf)
+        return np.asarray(np.searchsorted(edges.ravel(), self.column(self.sources.time), "right") % 2 == 1)
+
+
+class TubeSurvey:
+    """Judges one sample alone. Each step looks at the events that the earlier steps' own boundaries have left."""
+
+    def __init__(self, tube: Tube, cofactor: float | None) -> None:
+        self.tube, self.sources, self.cofactor = tube, tube.sources, cofactor
+        self.is_left = np.ones(len(tube.values), bool)
+
+    def _are_stained_below(self, sizes: Floats, valley: float) -> bool:
+        """Tell whether most of the small events carry a marker that the larger ones mostly lack."""
+        is_picked = sizes * 1234.5678 % 1 < JUDGED_EVENTS / len(sizes)  # This ignores the order of the rows.
+        rows = np.flatnonzero(self.is_left)[is_picked]
+        is_small, markers = sizes[is_picked] < valley, self.tube.values[rows][:, self.sources.markers]
+        if is_small.all() or not is_small.any():
+            return False
+        is_stained = markers > np.sort(markers, axis=0)[int(0.99 * len(rows))] / STAINED_FACTOR
+        of_small, of_large = is_stained[is_small].mean(axis=0), is_stained[~is_small].mean(axis=0)
+        return bool(((of_small > 0.5) & (of_small > 2 * of_large)).any())
+
+    def _left(self, column: int | None) -> Floats | None:
+        return None if column is None else np.nan_to_num(self.tube.column(column)[self.is_left], copy=False)
+
+    def _doublets(self, values: Floats) -> Evidence:
+        sources = self.sources
+        if sources.has_dna and (lengths := self._left(sources.length)) is not None:
+            return doublets.by_dna(values, lengths)
+        source = sources.of_boundaries["doublets"]
+        if (heights := self._left(source.columns[-1] if source.channels.over else sources.height)) is None:
+            areas = self._left(sources.size)
+            heights = np.ones(len(values)) if areas is None else areas / np.where(values > 0, values, math.inf)
+        return doublets.by_width(values, heights)
+
+    def _evidence(self, step: BoundaryStep, values: Floats) -> Evidence:
+        if len(values) < MIN_EVENTS or self.tube.is_weighted:  # It takes any boundary that leaves it a tenth.
+            ordered = np.sort(values) if len(values) else np.zeros(1)
+            if step == "debris":
+                return Evidence(reason=TOO_FEW, high=quantile(ordered, 0.9))
+            return Evidence(reason=TOO_FEW, low=quantile(ordered, 0.1))
+        match step:
+            case "beads":
+                return beads.by_bead_masses(np.sort(values))
+            case "debris" if self.sources.has_dna:
+                return debris.by_dna(np.sort(values))
+            case "debris":
+                return debris.by_scatter(np.sort(values), lambda valley: self._are_stained_below(values, valley))
+            case "doublets":
+                return self._doublets(values)
+            case "viability":
+                return dead_cells.by_dye(values, self.cofactor, self._left(self.sources.size))
+
+    def findings(self, tolerance: float) -> Findings:
+        tube, sources, found = self.tube, self.sources, Findings(TOO_FEW, {})
+        if sources.time is not None and not tube.is_weighted:
+            found.stretches = disturbed_stretches(tube.values, sources.time, sources.watched, tolerance)
+        if not isinstance(found.stretches, str):
+            self.is_left &= ~tube.is_within(found.stretches)
+        for step in sources.of_boundaries:
+            values = tube.measured(step)
+            self.is_left &= np.isfinite(values)
+            found.evidence[step] = self._evidence(step, values[self.is_left])
+            if (boundary := found.evidence[step].boundary) is not None:
+                self.is_left &= values >= boundary if step == "debris" else values <= boundary
+        return found

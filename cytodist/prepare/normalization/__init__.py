@@ -1,0 +1,6 @@
+"""Batch normalisation: one rising curve for each batch and channel.
+
+`design` decides which samples a batch's curves are fitted on. `populations` describes a batch population by population,
+`alignment` matches those descriptions, and `curves` turns the matched quantiles into curves. `effect` measures the
+batch effect, and `step` ties these together.
+"""
