@@ -25,7 +25,7 @@ openapi: .venv/.requirements
 # Needs uv.
 lock:
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --extra dev pyproject.toml -o requirements-dev.lock
-	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --extra gates pyproject.toml -c requirements-dev.lock -o requirements.lock
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --extra anndata --extra gates pyproject.toml -c requirements-dev.lock -o requirements.lock
 
 # The tools that generate clients from the API's description. Without npm, the TypeScript test is skipped.
 $(GENERATORS)/.installed: tests/clients/requirements.txt tests/clients/package.json | $(BIN)/pip

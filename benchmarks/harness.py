@@ -11,12 +11,9 @@ import psutil
 
 import cytodist
 from cytodist.pipeline.threads import cores
-from cytodist.prepare.preparation import apply_steps, fit_preparation
-from cytodist.prepare.step import PreparationReport, RawSample
-from cytodist.sample import DescribedSample, SampleInfo
-from cytodist.specs.prepare import Prepare
 from tests.processes import family
 from tests.stack import Stack
+from tests.tubes import tables_of
 
 missed = []
 
@@ -60,13 +57,8 @@ def ratio_row(name, ours, theirs, floor, goal=None):
 
 
 def prepared(samples):
-    """Return each sample's events after the default preparation."""
-    described = [
-        DescribedSample(SampleInfo(id="", name="", hash="", events=s.header.events), s.header) for s in samples
-    ]
-    fitted = fit_preparation(Prepare(), described, {})
-    raw = (RawSample(k, "", sample.events, None, PreparationReport()) for k, sample in enumerate(samples))
-    return [apply_steps(fitted.steps, sample, fitted.columns[sample.index]).events.points for sample in raw]
+    """Return each sample's events after the default preparation, but without clean-up."""
+    return tables_of(cytodist.preprocess(samples, prepare={"clean": "none"}, threads=1))
 
 
 def public_files(name):

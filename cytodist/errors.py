@@ -18,6 +18,8 @@ CytodistError
 └── ServiceError          any other refusal by a server, or a failed job as its client sees it
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 
 from typing_extensions import TypedDict
@@ -116,3 +118,12 @@ class ServiceError(CytodistError):
     def __init__(self, detail: str, code: str, status: int) -> None:
         super().__init__(detail)
         self.code, self.status = code, status
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Enclose the import of an optional library, and say how to install it if it is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f"{what} needs {error.name}. Install cytodist with its extra '{extra}'.") from None

@@ -1,11 +1,10 @@
 """A small simulated study to try cytodist on: T cells of healthy donors and patients, stained in two batches."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from cytodist.numeric.arrays import Floats
+from cytodist.io.fcs_writer import fcs_bytes
 
 PANEL = {"FITC-A": "CD3", "PE-A": "CD4", "PerCP-A": "CD8", "APC-A": "CD45RA", "BV421-A": "CD38", "BV510-A": "CD19"}
 POPULATIONS = np.array(  # A row holds the markers (1 if expressed), then the share in health and in disease.
@@ -21,28 +20,6 @@ POPULATIONS = np.array(  # A row holds the markers (1 if expressed), then the sh
 )
 SPILLOVER = np.eye(len(PANEL)) + 0.12 * np.eye(len(PANEL), k=1)
 EVENTS = 2000
-
-
-def fcs_bytes(events: Floats, channels: Mapping[str, str], keywords: Mapping[str, str]) -> bytes:
-    """Return an FCS 3.1 file of floats. `channels` maps each channel's name to its marker, which may be empty."""
-    data = events.astype("<f4").tobytes()
-    text: dict[str, object] = {
-        "$BYTEORD": "1,2,3,4",
-        "$DATATYPE": "F",
-        "$MODE": "L",
-        "$PAR": len(channels),
-        "$TOT": len(events),
-    }
-    text |= dict.fromkeys(("$NEXTDATA", "$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT"), 0)
-    text |= keywords
-    for n, (name, marker) in enumerate(channels.items(), 1):
-        text |= {f"$P{n}N": name, f"$P{n}S": marker or " ", f"$P{n}B": 32, f"$P{n}E": "0,0", f"$P{n}R": 262144}
-    body = "|" + "".join(f"{key}|{value}|" for key, value in text.items())
-    start = 58 + len(body.encode()) + len("$BEGINDATA||$ENDDATA||") + 24
-    end = start + len(data) - 1
-    offsets = (58, start - 1, *((start, end) if end < 10**8 else (0, 0)), 0, 0)
-    header = "FCS3.1    " + "".join(f"{offset:8}" for offset in offsets)
-    return f"{header}{body}$BEGINDATA|{start:012}|$ENDDATA|{end:012}|".encode() + data
 
 
 def _tube(rng: np.random.Generator, is_patient: bool, brightness: float) -> bytes:

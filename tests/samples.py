@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 import cytodist
-from cytodist.example import fcs_bytes
+from cytodist.io.fcs_writer import fcs_bytes
 
 AS_IS = {"transform": "none"}
 ALL_EVENTS = {"type": "events", "count": "all"}

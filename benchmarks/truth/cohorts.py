@@ -27,7 +27,7 @@ def sample(events, name="tube", **metadata):
 
 @cache
 def cohort(name):
-    """Return a cohort's stained tubes, prepared by the defaults, as samples with numbered channels."""
+    """Return a cohort's stained tubes, compensated and transformed, as samples with numbered channels."""
     folder = public_files(FOLDERS[name])[0].parent
     rows = csv.DictReader((folder / "samples.csv").read_text().splitlines())
     tubes = [cytodist.read(folder / r["file"], metadata=r)[0] for r in rows if r.get("Treatment") != "Unstained"]

@@ -5,7 +5,7 @@ import numpy as np
 import cytodist
 from benchmarks.harness import require, row, serving, table
 from benchmarks.truth.cohorts import MEASURES, cohort, drawn, events_of, largest, sample
-from cytodist.example import fcs_bytes
+from cytodist.io.fcs_writer import fcs_bytes
 from tests.samples import AS_IS, upload
 
 HALF = 8000

@@ -49,8 +49,9 @@ class OutlierLimits:
 
         The limit comes from the members' own shares of such events, with a margin for counting noise.
         """
-        shares = _outside_shares(sample)
-        if shares is None or shares[-1] <= self._max_outside_share + 3 / sample.report.events:
+        shares, events = _outside_shares(sample), sample.report.events
+        margin = 3 * np.sqrt(max(self._max_outside_share * events, 1)) / events
+        if shares is None or shares[-1] <= self._max_outside_share + margin:
             return None
         worst = self._channels[int(shares[:-1].argmax())]
         return f"{shares[-1]:.1%} of its events lie far outside the library's bins, most in {worst}"

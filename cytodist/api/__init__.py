@@ -3,6 +3,7 @@
 from cytodist.analysis.library import Library
 from cytodist.api.jobs import analyse, distances, diversity, evaluate, explain
 from cytodist.api.points import emd
+from cytodist.api.preprocessing import preprocess
 from cytodist.api.references import (
     build_reference,
     extend_reference,
@@ -10,7 +11,7 @@ from cytodist.api.references import (
     rebuild_reference,
     remove_from_reference,
 )
-from cytodist.io.files import from_array, read
+from cytodist.io.files import from_anndata, from_array, read
 from cytodist.sample import Sample
 
 __all__ = [
@@ -24,8 +25,10 @@ __all__ = [
     "evaluate",
     "explain",
     "extend_reference",
+    "from_anndata",
     "from_array",
     "neighbors",
+    "preprocess",
     "read",
     "rebuild_reference",
     "remove_from_reference",

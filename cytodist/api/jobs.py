@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from cytodist.analysis.library import Library
 from cytodist.errors import InputError
 from cytodist.pipeline.identity import MetadataSource, metadata_by_id
-from cytodist.pipeline.in_memory import InMemoryStore, LocalDistances, checked_distances
+from cytodist.pipeline.in_memory import InMemoryStore, checked_distances
+from cytodist.pipeline.local_results import LocalDistances
 from cytodist.results import AnalysisResult, DistancesResult, DiversityResult, EvaluationResult, ExplanationResult
 from cytodist.sample import Sample
 from cytodist.specs.arguments import (
@@ -56,8 +57,9 @@ def distances(
     reference : Library, optional
         Use this reference's recipe and bins, in place of `prepare`, `summary` and `metric`.
     prepare : dict, optional
-        Channels, compensation, gate, transform and thresholds, such as ``{"channels": ["CD4", "CD8"]}``. By default
-        the markers are compensated and transformed as the instrument calls for.
+        Channels, clean-up, compensation, gate, normalisation, transform and thresholds, such as
+        ``{"channels": ["CD4", "CD8"]}``. By default raw tubes are cleaned up, and their markers are compensated and
+        transformed as the instrument calls for.
     summary : dict, optional
         How each sample is summarised, such as ``{"type": "events", "count": 1024}``.
     metric : dict, optional

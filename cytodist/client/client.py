@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         EvaluationResult,
         ExplanationResult,
         NeighborsResult,
+        PreparationResult,
         ReferenceResult,
         RemovalResult,
     )
@@ -499,6 +500,52 @@ class Client(Connection):
             callback_url=callback_url,
         )
         return cast("EvaluationResult", self.run("/v1/evaluations", progress, timeout, **fields))
+
+    def preprocess(
+        self,
+        samples: Sequence[StoredSample | str],
+        *,
+        prepare: PrepareLike | None = None,
+        reference: str | None = None,
+        revision: int | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> PreparationResult:
+        """Prepare stored samples. The events stay on the server until the result is asked for them.
+
+        Parameters
+        ----------
+        samples, prepare, reference
+            As in `cytodist.preprocess`.
+        revision : int, optional
+            The revision of the reference. By default the latest.
+        name, metadata, keep_days, callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        PreparationResult
+
+        Examples
+        --------
+        >>> client.preprocess(tubes, prepare={"normalize": {"by": "batch"}}).to_pandas().shape
+        (24000, 8)
+        """
+        fields = given(
+            samples=sample_ids(samples),
+            prepare=prepare,
+            reference=None if reference is None else reference_id(reference),
+            revision=revision,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
+            callback_url=callback_url,
+        )
+        return cast("PreparationResult", self.run("/v1/preparations", progress, timeout, **fields))
 
     def build_reference(
         self,

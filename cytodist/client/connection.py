@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 import uuid
-from typing import TYPE_CHECKING, Any, Self
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import httpx
 import orjson
@@ -15,6 +17,7 @@ from cytodist.text.json import to_json
 
 if TYPE_CHECKING:
     from cytodist.results import AnyResult, Result
+    from cytodist.results.events import EventFormat
     from cytodist.specs.arguments import Progress
 
 RETRIED_STATUSES = {429, 502, 503, 504}
@@ -62,11 +65,18 @@ class Connection:
         >>> client.request("GET", "/healthz").json()
         {'status': 'ok'}
         """
+        return self._send(method, path, is_streamed=False, **options)
+
+    def _send(self, method: str, path: str, *, is_streamed: bool, **options: Any) -> httpx.Response:
+        sending = {name: options.pop(name) for name in ("auth", "follow_redirects") if name in options}
         headers = {"Idempotency-Key": uuid.uuid4().hex} | options.pop("headers", {})
         deadline, pause = time.monotonic() + self.retry_seconds, 0.1
         while True:
             try:
-                response = self.http.request(method, path, headers=headers, **options)
+                request = self.http.build_request(method, path, headers=headers, **options)
+                response = self.http.send(request, stream=True, **sending)
+                if not (is_streamed and response.is_success):
+                    response.read()
             except httpx.TransportError as error:
                 if time.monotonic() + pause > deadline or isinstance(error, httpx.UnsupportedProtocol):
                     raise ServiceError(f"Cannot reach {self.http.base_url}: {error}", "unreachable", 503) from error
@@ -82,6 +92,13 @@ class Connection:
         if response.headers.get("content-type") == "application/problem+json":
             raise _refusal(response.json())
         raise ServiceError(f"The server answered {response.status_code}.", "http_error", response.status_code)
+
+    def _download_events(self, job: str, format: EventFormat, file: BinaryIO) -> None:
+        with closing(self._send("GET", f"/v1/jobs/{job}/result", is_streamed=True, params={"format": format})) as reply:
+            try:
+                file.writelines(reply.iter_bytes())
+            except httpx.TransportError as error:
+                raise ServiceError(f"The download broke off: {error}", "unreachable", 503) from error
 
     def submit(self, endpoint: str, **fields: object) -> str:
         """Start a job, and return its id without waiting for the result.
@@ -166,7 +183,10 @@ class Connection:
             if progress:
                 progress(job["progress"]["done"], job["progress"]["total"])
             if job["status"] == "succeeded":
-                return read_result(job["kind"], job["result"] | {"job": job["id"]})
+                result = read_result(job["kind"], job["result"] | {"job": job["id"]})
+                if result.kind == "preparation":
+                    result.set_writer(partial(self._download_events, job["id"]))
+                return result
             if job["status"] == "failed":
                 raise _refusal(job["error"])
             if job["status"] == "cancelled":

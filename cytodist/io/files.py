@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from numpy.typing import ArrayLike
 
-from cytodist.errors import InputError
+from cytodist.errors import InputError, needs_extra
 from cytodist.io.array import read_array
 from cytodist.io.fcs import SIGNATURE, read_fcs
 from cytodist.io.json_sample import read_json
@@ -21,7 +21,11 @@ from cytodist.io.unpack import first_bytes, unpacked
 from cytodist.limits import DEFAULT_LIMITS, MAX_SIDE_FILE_BYTES, Limits
 from cytodist.sample import Events, Sample, SourceFile
 
-EXTENSION = re.compile(r"\.(fcs|lmd|mqd|csv|tsv|txt|xlsx|parquet|json)(\.gz)?$|\.gz$", re.IGNORECASE)
+if TYPE_CHECKING:
+    import anndata
+
+EXTENSION = re.compile(r"\.(fcs|lmd|mqd|csv|tsv|txt|xlsx|parquet|json|h5ad)(\.gz)?$|\.gz$", re.IGNORECASE)
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _START_BYTES = 64
 
 
@@ -61,6 +65,11 @@ def parse_file(
     file.seek(0)
     if SIGNATURE.match(start):
         yield from read_fcs(file, limits)
+    elif start.startswith(HDF5_SIGNATURE):
+        with needs_extra("anndata", "AnnData"):
+            from cytodist.io.ann_data import read_h5ad, samples_of
+
+        yield from samples_of(read_h5ad(file, limits), sample_column, weight_column, limits)
     elif start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         parsed = read_json(file.read(MAX_SIDE_FILE_BYTES + 1), limits)
         yield replace(parsed, name=name or parsed.name)
@@ -88,7 +97,7 @@ def _in_memory(
     source: SourceFile | None = None,
 ) -> Sample:
     events = Events(complete(parsed), parsed.weights, parsed.labels)
-    return Sample(name, parsed.header, events, dict(metadata or {}), file, source)
+    return Sample(name, parsed.header, events, parsed.metadata | dict(metadata or {}), file, source)
 
 
 def read(
@@ -99,7 +108,7 @@ def read(
     weight_column: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> list[Sample]:
-    """Read the samples of an FCS or LMD file, a table (CSV, TSV, xlsx or Parquet) or a JSON sample.
+    """Read the samples of an FCS or LMD file, a table (CSV, TSV, xlsx or Parquet), an h5ad file or a JSON sample.
 
     Parameters
     ----------
@@ -182,3 +191,36 @@ def from_array(
     channels = column_names(events) if channels is None else channels
     with reading(name):
         return _in_memory(read_array(events, channels, weights, DEFAULT_LIMITS), name, metadata)
+
+
+def from_anndata(
+    data: anndata.AnnData, *, name: str = "sample", sample_column: str | None = None, weight_column: str | None = None
+) -> list[Sample]:
+    """Make samples from the events in an AnnData object's `X`.
+
+    Parameters
+    ----------
+    data : anndata.AnnData
+        Its `var` may have the columns `channel` and `marker`. Columns of `obs` that are constant within each sample
+        become metadata, and the others can be gated on.
+    name : str
+        The sample's name, if no column names the samples.
+    sample_column, weight_column : str, optional
+        As in `read`, for the columns of `obs`.
+
+    Returns
+    -------
+    list of Sample
+
+    Examples
+    --------
+    >>> import cytodist
+    >>> data = cytodist.preprocess(cytodist.read("healthy_1.fcs", metadata={"day": 3})).to_anndata()
+    >>> [(tube.name, tube.metadata) for tube in cytodist.from_anndata(data)]
+    [('healthy_1', {'day': 3})]
+    """
+    from cytodist.io.ann_data import samples_of
+
+    with reading("the AnnData"):
+        samples = samples_of(data, sample_column, weight_column, DEFAULT_LIMITS)
+        return [_in_memory(parsed, sample_name(parsed, index, name), None) for index, parsed in enumerate(samples)]

@@ -1,7 +1,7 @@
 """`ParsedSample`, which every reader returns, and `complete`, which reads its events and finishes its header."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cytodist.io.kinds import Column, Declared, kinds_of
 from cytodist.io.profile import Profiler
 from cytodist.limits import MAX_VALUE, Limits
 from cytodist.numeric.arrays import Array, Floats, Ints
-from cytodist.sample import Channel, Header
+from cytodist.sample import Channel, Header, Metadata
 from cytodist.text.messages import Notice
 from cytodist.text.names import distinct_names, split_heading
 
@@ -30,6 +30,8 @@ class ParsedSample:
     weights: Floats | None = None
     labels: Ints | None = None
     """For each event and each text column, the index of its value in `header.labels`."""
+    metadata: Metadata = field(default_factory=dict)
+    """What the file says about the sample as a whole."""
     declared: list[Declared] | None = None
     """What the file's keywords say of each channel."""
 

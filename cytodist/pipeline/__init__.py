@@ -16,6 +16,7 @@ from cytodist.pipeline.jobs import (
     evaluation,
     explanation,
     neighbors,
+    preparation,
     reference,
     removal,
 )
@@ -47,6 +48,8 @@ def _resolve_kind(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
             return evaluation.resolve(spec, catalog)
         case specs.AnalysisSpec():
             return analysis.resolve(spec, catalog)
+        case specs.PreparationSpec():
+            return preparation.resolve(spec, catalog)
         case _:
             assert_never(spec)
 
@@ -79,5 +82,7 @@ def schedule(job: ResolvedJob, inputs: TaskInputs) -> Schedule:
             return evaluation.EvaluationRun(job, inputs).schedule()
         case resolved.AnalysisJob():
             return analysis.AnalysisRun(job, inputs).schedule()
+        case resolved.PreparationJob():
+            return preparation.schedule(job, inputs)
         case _:
             assert_never(job)

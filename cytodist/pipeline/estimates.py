@@ -32,6 +32,11 @@ def drawing_seconds(events: int, channels: int) -> float:
     return preparing_seconds(events, channels) + 2e-8 * events
 
 
+def saving_seconds(events: int, channels: int) -> float:
+    """Return the time to prepare a sample and store its events."""
+    return preparing_seconds(events, channels) + 2e-8 * events * channels
+
+
 def levels_seconds(events: int, channels: int) -> float:
     return 2e-8 * channels * events
 

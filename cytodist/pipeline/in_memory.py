@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from cytodist import pipeline
 from cytodist.analysis.library import Library, LibraryOutline
 from cytodist.errors import InputError
-from cytodist.io.files import from_array
+from cytodist.io.files import from_anndata, from_array
 from cytodist.limits import DEFAULT_LIMITS
 from cytodist.numeric.arrays import Floats
 from cytodist.pipeline import threads
 from cytodist.pipeline.cache import Cache
 from cytodist.pipeline.identity import matching_ids
-from cytodist.pipeline.resolved import FittedRecipe
+from cytodist.pipeline.local_results import LocalDistances, LocalPreparation
 from cytodist.pipeline.schedule import TaskOutputs
 from cytodist.results import AnyResult, DistancesResult
 from cytodist.sample import DescribedSample, Events, Metadata, Sample, SampleInfo
@@ -27,21 +27,6 @@ from cytodist.specs.recipe import FrozenRecipe
 from cytodist.summaries.types import Model, expect
 
 R = TypeVar("R", bound=AnyResult)
-
-
-class LocalDistances(DistancesResult):
-    """A result of `distances` that was computed in this process.
-
-    It also keeps the fitted recipe and the samples' hashes, which `explain` and `analyse` need. A service stores those
-    beside the result.
-    """
-
-    fitted: FittedRecipe
-    sample_infos: list[SampleInfo]
-
-    def __init__(self, result: AnyResult, fitted: FittedRecipe, sample_infos: list[SampleInfo]) -> None:
-        self.update(result)
-        vars(self).update(fitted=fitted, sample_infos=sample_infos)  # Plain assignment would add them to the JSON.
 
 
 def checked_distances(result: object) -> DistancesResult:
@@ -92,7 +77,7 @@ class InMemoryStore:
     def add(self, samples: Iterable[Sample | ArrayLike]) -> list[str]:
         """Store samples or plain arrays, and return their ids."""
         ids = []
-        for given in samples:
+        for given in from_anndata(samples) if hasattr(samples, "obs_names") else samples:
             sample = _as_sample(given, len(self.samples) + 1)
             id, count = sample.name, 1
             while not self._is_free(id, sample):
@@ -118,12 +103,14 @@ class InMemoryStore:
             raise InputError(f"threads cannot be negative, but is {thread_count}.")
         job = pipeline.resolve(spec, self)
         schedule = pipeline.schedule(job, self)
-        result, fitted, library = threads.run(schedule, self.outputs, thread_count or threads.cores(), progress)
+        result, fitted, library, tables = threads.run(schedule, self.outputs, thread_count or threads.cores(), progress)
         self.outputs, self._reference = TaskOutputs(), library or self._reference
         result = result.with_plain_values()
         if fitted:
             infos = [self._info(id).model_copy(update={"metadata": {}}) for id in self.samples]
             result = LocalDistances(result, fitted, infos)
+        if tables:
+            result = LocalPreparation(result, tables(), [self.samples[id].metadata for id in result.samples])
         return expect(result, kind)
 
     def _info(self, id: str) -> SampleInfo:

@@ -4,6 +4,7 @@ A resolved job is a request together with everything that its tasks need to know
 JSON, so later changes to the samples' records do not affect it.
 """
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field, field_serializer
 
 from cytodist.analysis import library_file
 from cytodist.analysis.library import Library
+from cytodist.numeric.arrays import Floats
 from cytodist.prepare.preparation import Preparation
 from cytodist.results import AnyResult
 from cytodist.results.base import Provenance
@@ -94,6 +96,13 @@ class EvaluationJob(_Job):
     """The same samples without thresholds, if some candidate asks for that."""
 
 
+class PreparationJob(_Job):
+    kind: Literal["preparation"] = "preparation"
+    spec: specs.PreparationSpec
+    cohort: ResolvedCohort
+    is_weighted: bool
+
+
 class AnalysisJob(_Job):
     """A resolved analysis. It reads a matrix and no events, so it can run after its samples have been deleted."""
 
@@ -117,7 +126,8 @@ ResolvedJob = Annotated[
     | NeighborsJob
     | ExplanationJob
     | EvaluationJob
-    | AnalysisJob,
+    | AnalysisJob
+    | PreparationJob,
     Field(discriminator="kind"),
 ]
 
@@ -137,7 +147,7 @@ def earlier_job_of(job: ResolvedJob) -> str | None:
 
 def reference_of(job: ResolvedJob) -> str | None:
     """Return the id of the reference that a job reads or changes."""
-    if isinstance(job, DistancesJob | ExplanationJob | NeighborsJob | AdditionJob | RemovalJob):
+    if isinstance(job, DistancesJob | ExplanationJob | NeighborsJob | AdditionJob | RemovalJob | PreparationJob):
         return job.spec.reference
     return None
 
@@ -169,3 +179,5 @@ class JobOutput(NamedTuple):
     """The recipe and bins of a distances job."""
     library: Library | None = None
     """The reference that the job has built, or the new revision that it has made of one."""
+    tables: Callable[[], Iterator[Floats]] | None = None
+    """Yields the events of a preparation, a sample at a time, with all the result's `column_names` but the first."""

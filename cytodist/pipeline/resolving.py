@@ -58,9 +58,10 @@ def check_summary(summary: SummarySpec, cohort: ResolvedCohort) -> None:
 def has_known_event_counts(preparation: Preparation) -> bool:
     """Tell whether the headers give the number of distinct events that will be summarised.
 
-    They do not if there is a gate, which removes events, or if the values are Boolean, so that many events are equal.
+    They do not if a gate or clean-up removes events, or if the values are Boolean, so that many events are equal.
     """
-    return preparation.spec.gate is None and preparation.spec.thresholds is None and not preparation.is_boolean
+    spec = preparation.spec
+    return spec.gate is None and spec.clean == "none" and spec.thresholds is None and not preparation.is_boolean
 
 
 def check_emd_size(summary: SummarySpec, metric: MetricSpec, cohort: ResolvedCohort, depth: Depth = None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from cytodist.errors import PreparationError
-from cytodist.numeric.arrays import Array
+from cytodist.numeric.arrays import Array, Ints
 from cytodist.numeric.weighted_events import WeightedEvents
 from cytodist.prepare.blocks import read_blocks
 from cytodist.prepare.cleaning.step import CleanStep
@@ -109,6 +109,8 @@ def phrases_of(spec: Prepare) -> list[str]:
 class PreparedSample(NamedTuple):
     events: WeightedEvents
     report: PreparationReport
+    rows: Ints
+    """The rows of the sample that the steps have kept."""
 
 
 def _operations(steps: Sequence[Step], sample: RawSample, compared: list[int]) -> tuple[list[Operation], list[int]]:
@@ -129,12 +131,12 @@ def apply_steps(steps: Sequence[Step], sample: RawSample, columns: Sequence[int 
     total, given_weights = len(sample.events.values), sample.events.weights
     points, weights = np.empty((total, len(columns))), np.ones(total)
     keys: Array = np.empty(total, np.uint64)
-    count = 0
+    rows, count = np.empty(total, np.intp), 0
     for block in read_blocks(sample, read):
         for operation in operations:
             operation.apply(block)
         filled = slice(count, count + len(block.rows))
-        points[filled], keys[filled] = block.values, block.keys
+        points[filled], keys[filled], rows[filled] = block.values, block.keys, block.rows
         if given_weights is not None:
             weights[filled] = given_weights[block.rows]
         count = filled.stop
@@ -145,4 +147,4 @@ def apply_steps(steps: Sequence[Step], sample: RawSample, columns: Sequence[int 
         points[:count, [column is None for column in columns]] = np.nan
     events = WeightedEvents(points[:count], weights[:count], keys[:count])
     sample.report.events = int(events.weights.sum()) if given_weights is not None and events.counts_events else count
-    return PreparedSample(events, sample.report)
+    return PreparedSample(events, sample.report, rows[:count])

@@ -27,6 +27,7 @@ TITLES: dict[JobKind, str] = {
     "removal": "A member removed from a reference",
     "evaluation": "Candidate measures compared",
     "analysis": "Batch or biology",
+    "preparation": "Prepared events",
 }
 
 pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True)

@@ -28,8 +28,10 @@ def _recipe(request: jobs.JobSpec, frozen: Recipe | None) -> Iterator[str]:
     A diversity job has no metric, and an evaluation has no single summary or metric.
     """
     recipe = frozen or request
-    if isinstance(recipe, Recipe | jobs.Summarised | jobs.EvaluationSpec):
+    if isinstance(recipe, Recipe | jobs.Prepared):
         yield f"Events were {', then '.join(phrases_of(recipe.prepare))}."
+    if isinstance(request, jobs.PreparationSpec):
+        return
     if isinstance(request, jobs.ComparedByAnyRecipe | jobs.DiversitySpec) and request.depth:
         yield f"Up to {request.depth:,} events were drawn from each sample."
     if isinstance(recipe, Recipe | jobs.Summarised):

@@ -73,6 +73,20 @@ def _samples(result: EventsResult) -> Table:
     return Table(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 
+def _preparation(result: EventsResult) -> Iterator[Table]:
+    if result.removed and any(result.removed):
+        reasons = list(dict.fromkeys(reason for counts in result.removed for reason in counts))
+        rows = zip(result.names, result.events, result.removed, strict=True)
+        records = ({"sample": name, "kept": kept, **dict.fromkeys(reasons, 0), **counts} for name, kept, counts in rows)
+        yield _table("Events removed", records, ["sample", "kept", *reasons])
+    if effect := result.normalization:
+        note = "Before and after are the share of the variation between samples that the batch explains."
+        overall = {**effect, "name": "All channels", "marker": ""}
+        yield _table(
+            "Batch effect", [overall, *effect["channels"]], ["name", "marker", "before", "after", "shift"], note
+        )
+
+
 def _explanation(result: ExplanationResult) -> Iterator[Table]:
     fields = ["distance_over_noise", "distance", "noise_floor", "p_value"]
     yield _table("Distance", [result], fields, result.p_value_means)
@@ -135,5 +149,8 @@ def _own_tables(result: AnyResult) -> Iterable[Table]:
 
 def tables_of(result: AnyResult) -> list[Table]:
     """Return the tables that a result's report shows, without any that would be empty."""
-    found = [*_own_tables(result), *([_samples(result)] if isinstance(result, EventsResult) else ())]
+    found = [
+        *_own_tables(result),
+        *([_samples(result), *_preparation(result)] if isinstance(result, EventsResult) else ()),
+    ]
     return [table for table in found if table.headings]

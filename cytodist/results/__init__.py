@@ -7,6 +7,7 @@ from cytodist.results.analysis import AnalysisResult
 from cytodist.results.base import Input, Provenance, Result
 from cytodist.results.distances import DistancesResult, DiversityResult
 from cytodist.results.evaluation import EvaluationResult
+from cytodist.results.events import PreparationResult
 from cytodist.results.explanation import ExplanationResult
 from cytodist.results.references import AdditionResult, NeighborsResult, ReferenceResult, RemovalResult
 
@@ -19,6 +20,7 @@ __all__ = [
     "EvaluationResult",
     "ExplanationResult",
     "NeighborsResult",
+    "PreparationResult",
     "ReferenceResult",
     "RemovalResult",
     "Result",
@@ -35,6 +37,7 @@ AnyResult = (
     | ExplanationResult
     | EvaluationResult
     | AnalysisResult
+    | PreparationResult
 )
 _MODEL_OF_KIND: dict[str, type[AnyResult]] = {
     get_args(model.__annotations__["kind"])[0]: model for model in get_args(AnyResult)

@@ -13,8 +13,9 @@ from cytodist.specs.summaries import SummarySpec, SumOfSquares
 from cytodist.text.json_objects import JsonObject
 
 JobKind = Literal[
-    "distances", "diversity", "reference", "addition", "removal", "neighbors", "explanation", "evaluation", "analysis"
-]
+    "distances", "diversity", "reference", "addition", "removal", "neighbors", "explanation", "evaluation", "analysis",
+    "preparation",
+]  # fmt: skip
 Ids = Annotated[list[Name], Field(min_length=1)]
 Linkage = Literal["average", "complete", "single"]
 Permutations = Annotated[int, Field(ge=0, le=99_999)]
@@ -55,10 +56,15 @@ class OnSamples(JobSpec):
     samples: Ids
 
 
-class Summarised(OnSamples):
-    """A request whose samples are prepared and summarised."""
+class Prepared(OnSamples):
+    """A request whose samples are prepared."""
 
     prepare: Prepare = Prepare()
+
+
+class Summarised(Prepared):
+    """A request whose samples are prepared and summarised."""
+
     summary: SummarySpec = SumOfSquares()
 
 
@@ -68,15 +74,11 @@ class Compared(Summarised):
     metric: MetricSpec | None = Field(None, description="By default EMD, or L2 where EMD does not apply")
 
 
-class ComparedByAnyRecipe(Compared):
-    """A comparison by the request's own recipe, or by that of a reference."""
+class ByAnyRecipe(Prepared):
+    """A request that follows its own recipe, or that of a reference."""
 
     reference: Name | None = Field(None, description="Use this reference's recipe, bins and metric")
     revision: Revision = None
-    depth: Depth = Field(
-        None, description="Draw this many events from each sample first, so that all are equally noisy"
-    )
-    seed: Seed = Field(0, description="The random seed for the depth, the noise floor and the permutations")
 
     @property
     def uses_frozen_recipe(self) -> bool:
@@ -91,14 +93,13 @@ class ComparedByAnyRecipe(Compared):
 
     @property
     def has_own_recipe(self) -> bool:
-        """Whether the request gives prepare, summary or metric, even if only with the default value."""
-        gives_prepare = "prepare" in self.model_fields_set and not self.renaming
-        return gives_prepare or "summary" in self.model_fields_set or self.metric is not None
+        """Whether the request gives a part of the recipe, even if only with the default value."""
+        return "prepare" in self.model_fields_set and not self.renaming
 
     def as_json(self) -> JsonObject:
         fields = super().as_json()
         if self.uses_frozen_recipe:
-            del fields["prepare"], fields["summary"], fields["metric"]
+            fields = {name: value for name, value in fields.items() if name not in ("prepare", "summary", "metric")}
         return fields | {"prepare": self.renaming.as_json()} if self.renaming else fields
 
     @model_validator(mode="after")
@@ -110,6 +111,25 @@ class ComparedByAnyRecipe(Compared):
         if self.revision and not self.reference:
             raise ValueError("A revision needs a reference")
         return self
+
+
+class ComparedByAnyRecipe(ByAnyRecipe, Compared):
+    """A comparison by the request's own recipe, or by that of a reference."""
+
+    depth: Depth = Field(
+        None, description="Draw this many events from each sample first, so that all are equally noisy"
+    )
+    seed: Seed = Field(0, description="The random seed for the depth, the noise floor and the permutations")
+
+    @property
+    def has_own_recipe(self) -> bool:
+        return super().has_own_recipe or "summary" in self.model_fields_set or self.metric is not None
+
+
+class PreparationSpec(ByAnyRecipe):
+    """The samples' events after preparation."""
+
+    KIND = "preparation"
 
 
 class DistancesSpec(ComparedByAnyRecipe):
@@ -228,11 +248,10 @@ class Candidate(Spec):
         return self
 
 
-class EvaluationSpec(OnSamples):
+class EvaluationSpec(Prepared):
     """Rank candidate measures on a lab's own samples."""
 
     KIND = "evaluation"
-    prepare: Prepare = Prepare()
     candidates: list[Candidate] | None = Field(None, min_length=1, max_length=256)
     outcome: Name | None = None
     batch: Name | None = None
@@ -272,4 +291,5 @@ AnyJobSpec = (
     | ExplanationSpec
     | EvaluationSpec
     | AnalysisSpec
+    | PreparationSpec
 )

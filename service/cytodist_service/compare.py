@@ -23,7 +23,7 @@ from cytodist.text.messages import listed
 from cytodist_service.engines import Engine, LoadedSample
 
 INSTRUMENT_FILES = (".fcs", ".lmd", ".mqd")
-TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".h5ad")
 OUTPUTS = ("distances.csv", "diversity.csv", "report.html", "result.json")
 USUAL_PANELS = ("panel", "markers")
 USUAL_SHEETS = ("samples", "sample_sheet", "samplesheet", "metadata", *USUAL_PANELS)

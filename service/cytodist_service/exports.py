@@ -1,13 +1,18 @@
-"""A stored result as a table or as a report. These parse the whole result, so a child process calls them."""
+"""A stored result as a table, a file of events or a report. These take time, so a child process calls them."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from cytodist import report
+from cytodist.errors import InputError
+from cytodist.export import write_events
+from cytodist.export.events import PreparedEvents
 from cytodist.numeric.arrays import Floats
-from cytodist.results import AnalysisResult, DistancesResult
+from cytodist.results import AnalysisResult, DistancesResult, PreparationResult
+from cytodist.results.events import EventFormat
 from cytodist_worker.backend import Project
 from cytodist_worker.jobs import results
-from cytodist_worker.records import jobs, samples
+from cytodist_worker.records import audit, jobs, samples
 from cytodist_worker.records.jobs import JobRecord
 
 
@@ -32,3 +37,16 @@ def report_of(project: Project, record: JobRecord) -> str:
         analysed = jobs.existing(tx, result.request.job) if isinstance(result, AnalysisResult) else None
         metadata = samples.current_metadata(tx, result.samples)
     return report.render(result, metadata, results.matrix_of(project, analysed) if analysed else None)
+
+
+def write_prepared_events(project: Project, record: JobRecord, format: EventFormat, path: Path) -> None:
+    """Write a preparation's events to a file. The audit log notes who took them."""
+    result = results.load(project, record)
+    if not isinstance(result, PreparationResult):
+        raise InputError(f"Only a job of /v1/preparations has events to give as {format}. This is a {result.kind} job.")
+    with project.reading() as tx:
+        metadata = samples.current_metadata(tx, result.samples)
+    with results.prepared_rows(project, record) as read, path.open("w+b") as file:
+        write_events(PreparedEvents(result, read, metadata), format, file)
+    with project.writing() as tx:
+        audit.log(tx, "job.download", record.id)

@@ -27,7 +27,7 @@ CASES = {  # The channels, the cofactor, the distance between the first two file
     "narrow_range_many_positives": (["V1-A", "B1-A", "R1-A"], 1, 1.78, None),
     "omiq_csv": (DYES, 150, 0.44, None),
     "ze5_tmsw": (["FITC-A", "PE-A"], 500_000, None, None),
-    "real_aurora_unmixed": (32, 6000, None, None),
+    "real_aurora_unmixed": (31, 6000, None, None),
     "real_canto_itn": (["CD8", "CD69", "CD4", "CD3", "HLADr"], 1, 1.69, None),
     "real_fortessa_compensated": (13, 150, None, "already_compensated"),
     "real_gallios": (["FL3 INT LIN"], None, None, None),

@@ -6,7 +6,7 @@ import pytest
 import cytodist
 from cytodist import from_array
 from cytodist.errors import PreparationError, ReadError
-from cytodist.example import fcs_bytes
+from cytodist.io.fcs_writer import fcs_bytes
 from cytodist.text.names import marker_key
 from tests.samples import AS_IS, codes, floats, means, raw_fcs, read_bytes
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cytodist
-from cytodist.errors import PreparationError, ReadError
+from cytodist.errors import InputError, PreparationError, ReadError
 from cytodist.prepare.gate_files import Binding, bind, members, open_gate_file
 from tests.samples import floats, raw_fcs, read_bytes
 
@@ -363,7 +363,7 @@ def test_a_file_that_holds_no_gates_to_apply_is_refused(saved, text, cause):
 
 def test_a_scale_without_flowkit_says_what_to_install(saved, monkeypatch):
     monkeypatch.setitem(sys.modules, "flowkit", None)
-    with pytest.raises(ReadError, match="extra 'gates'"):
+    with pytest.raises(InputError, match="extra 'gates'"):
         open_gate_file(saved(gating_ml(scaled_gate("flin", {"T": 12_345, "A": 0}))))
 
 

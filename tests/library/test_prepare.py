@@ -5,7 +5,7 @@ from flowutils.transforms import logicle
 import cytodist
 from cytodist import from_array
 from cytodist.errors import PreparationError
-from cytodist.example import fcs_bytes
+from cytodist.io.fcs_writer import fcs_bytes
 from cytodist.io.kinds import Column, kinds_of
 from cytodist.prepare.functions import transformed
 from cytodist.specs.prepare import Arcsinh

@@ -52,7 +52,7 @@ def test_conventional_flow_is_compensated_as_flowio_and_numpy_would(public):
     values = file.as_array(preprocess=False)[:, [file.pnn_labels.index(name) for name in cells[1:12]]]
     right = np.arcsinh(np.linalg.solve(np.array(cells[12:], float).reshape(11, 11).T, values.T).T / 150).mean(axis=0)
     assert cytodist.distances(samples).channels == cells[1:12]
-    assert means(samples)[0] == pytest.approx(right)
+    assert means(samples, clean="none")[0] == pytest.approx(right)
 
 
 def test_transformed_tables_are_taken_as_they_are(public):
@@ -76,8 +76,10 @@ def test_a_processed_file_is_never_processed_again(public):
     with pytest.raises(PreparationError, match=r"'B515-A'.* transformed already.*'B710-A'.* linear"):
         cytodist.distances([sample])
     stored = {channel.name: channel.mean for channel in sample.header.channels}
-    assert means([sample], channels=["B515-A", "G560-A"])[0] == pytest.approx([stored["B515-A"], stored["G560-A"]])
-    assert means([sample], channels=["B515-A", "B710-A"], transform="none")[0] == pytest.approx(
+    assert means([sample], channels=["B515-A", "G560-A"], clean="none")[0] == pytest.approx(
+        [stored["B515-A"], stored["G560-A"]]
+    )
+    assert means([sample], channels=["B515-A", "B710-A"], transform="none", clean="none")[0] == pytest.approx(
         [stored["B515-A"], stored["B710-A"]]
     )
 
@@ -88,7 +90,7 @@ def test_a_processed_file_is_never_processed_again(public):
         ("spectre_scale_values", 9, 150),
         ("tidytof_cytof", 31, 5),
         ("spectre_channel_values", 12, None),
-        ("spectre_r_rownames_mangled_headers", 27, None),
+        ("spectre_r_rownames_mangled_headers", 26, None),
     ],
 )
 def test_exported_tables(public, name, channels, cofactor):
@@ -153,7 +155,7 @@ def test_thresholds_by_batch_correspond(public):
 def test_a_panel_labels_real_tubes(public):
     panel = {"table": (public / "data/cohorts/ot_activation_lsrii/markers.csv").read_text()}
     found = cytodist.distances(cohort(public, "ot_activation_lsrii")[:2], prepare={"panel": panel})
-    assert found.markers == ["CD8", "Va2", "CD69", "Hoechst-405", "Hoechst-430", "CD44", "CD4", "CD11c"]
+    assert found.markers == ["CD8", "Va2", "CD69", "CD44", "CD4", "CD11c"]
 
 
 def test_one_bright_event_leaves_a_real_cohort_alone(public):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import cytodist
 from cytodist import from_array
 from cytodist.errors import PreparationError
-from cytodist.example import fcs_bytes
+from cytodist.io.fcs_writer import fcs_bytes
 from tests.samples import AS_IS, as_csv, codes, cohort, means, raw_fcs, read_bytes
 
 EVENTS, DYES, METALS = 1500, ["FITC-A", "PE-A", "APC-A"], ["Nd142Di", "Er170Di", "Yb176Di"]

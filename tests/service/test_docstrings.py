@@ -8,11 +8,12 @@ import shutil
 import pytest
 
 import cytodist
+from cytodist.results import PreparationResult
 from cytodist.specs import jobs
 from cytodist.specs.jobs import JOB_OPTIONS
 
 FUNCTIONS = [own for name in cytodist.__all__ if inspect.isfunction(own := getattr(cytodist, name))]
-FUNCTIONS += [cytodist.Library.save, cytodist.Library.load, cytodist.Result.to_pandas]
+FUNCTIONS += [cytodist.Library.save, cytodist.Library.load, cytodist.Result.to_pandas, PreparationResult.save]
 METHODS = [own for name, own in inspect.getmembers(cytodist.Client, inspect.isfunction) if name[0] != "_"]
 REQUESTS = {
     "distances": jobs.DistancesSpec,
@@ -20,6 +21,7 @@ REQUESTS = {
     "explain": jobs.ExplanationSpec,
     "analyse": jobs.AnalysisSpec,
     "evaluate": jobs.EvaluationSpec,
+    "preprocess": jobs.PreparationSpec,
     "neighbors": jobs.NeighborsSpec,
     "build_reference": jobs.ReferenceSpec,
     "extend_reference": jobs.AdditionSpec,
@@ -59,7 +61,11 @@ def test_every_field_of_a_request_is_a_named_argument(name):
         assert fields[field].is_required() or default in (None, ..., fields[field].default), field
 
 
-@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__qualname__)
+@pytest.mark.parametrize(
+    "function",
+    [*FUNCTIONS, PreparationResult.to_pandas, PreparationResult.to_anndata],
+    ids=lambda function: function.__qualname__,
+)
 def test_the_librarys_examples(function, in_study):
     run_examples(function, {})
 

@@ -104,7 +104,7 @@ def stage(upload: Upload, options: UploadOptions, limits: Limits) -> list[Staged
                 hash=hash,
                 created=upload.received + index,
                 metadata={},
-            ).patched(options.metadata or {})
+            ).patched(parsed.metadata | (options.metadata or {}))
             files = ArrayFiles(values, _saved(parsed.weights, folder), _saved(parsed.labels, folder))
             staged.append(StagedSample(record, parsed.header, files, values_digest.hex(), upload.path))
     for sample in staged:

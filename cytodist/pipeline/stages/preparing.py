@@ -27,7 +27,7 @@ MAX_KEPT_VALUES = 2_000_000
 """Prepared events stay in memory between stages if the cohort has at most this many values (events x channels)."""
 
 
-class _Survey(Generic[T]):
+class Survey(Generic[T]):
     """A stage that calls `look` on every sample, and collects one finding of type `T` from each.
 
     A sample's finding is cached if `key_of` returns a key for it.
@@ -92,7 +92,7 @@ class Preparing:
             if isinstance(step, SurveyingStep) and step.needs_survey:
                 self._add_survey(position, step, f"{step.name}-{label}")
         if depth == "smallest":
-            self._counting = _Survey(self, f"count-{label}", int, self._count_events)
+            self._counting = Survey(self, f"count-{label}", int, self._count_events)
             self._surveys.append(self._counting.stage)
         self._keeps_events = sum(sample.events for sample in self.samples) * self.channels <= MAX_KEPT_VALUES
         self._kept: dict[int, PreparedSample] = {}
@@ -104,7 +104,7 @@ class Preparing:
         def refit(_: int) -> Step:
             return step.refit(survey.findings(), self.samples)
 
-        survey = _Survey(self, f"survey-{name}", step.findings_type, look, step.survey_key)
+        survey = Survey(self, f"survey-{name}", step.findings_type, look, step.survey_key)
         self._refits[position] = Stage(f"refit-{name}", type(step), 1, refit, step.refit_seconds)
         self._surveys += [survey.stage, self._refits[position]]
 
@@ -146,8 +146,9 @@ class Preparing:
         """Run the steps on one sample, and return its prepared events with the report of what was done."""
         if index in self._kept:
             return self._kept[index]
-        events, report = self._apply(self._steps, index)
-        prepared = PreparedSample(rarefied(events, self._rarefaction) if self._rarefaction else events, report)
+        prepared = self._apply(self._steps, index)
+        if self._rarefaction:
+            prepared = prepared._replace(events=rarefied(prepared.events, self._rarefaction))
         if self._keeps_events:
             self._kept[index] = prepared
         return prepared

@@ -15,7 +15,8 @@ MIN_GAP, CERTAIN_GAP = 2.0, 3.5
 Large live cells take up more dye than small ones, so below the second gap the bright cells must not be larger.
 """
 LARGER = 1.25
-FOOT = 0.1
+FOOT = 0.15
+"""The boundary never lies further than this share of the way up from the valley to the dead cells' peak."""
 MIN_LIVE_SHARE = 0.02
 RANDOMISED_ZERO = -0.2
 """A mass cytometer's counts of zero are spread down to this on the arcsinh scale. Fluorescence reaches lower."""

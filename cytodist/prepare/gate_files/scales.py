@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cytodist.errors import PreparationError, ReadError
+from cytodist.errors import PreparationError, needs_extra
 from cytodist.numeric.arrays import Floats
 
 
@@ -44,10 +44,8 @@ class Transform(Protocol):
 @lru_cache(maxsize=256)
 def _transform(kind: str, parameters: tuple[float, ...]) -> Transform:
     """Make one of FlowKit's transforms, and check that it is increasing. It is stateless, so it can be cached."""
-    try:
+    with needs_extra("gates", "This gate file"):
         import flowkit  # FlowKit is optional, and slow to import.
-    except ImportError:
-        raise ReadError("This gate file needs FlowKit. Install cytodist with its extra 'gates'.") from None
     impossible = PreparationError(f"its '{kind}' scale has impossible parameters")
     try:
         with np.errstate(all="ignore"):

@@ -13,6 +13,7 @@ import numpy as np
 from cytodist.numeric.arrays import Floats
 from cytodist.prepare.normalization.curves import Curves
 from cytodist.prepare.normalization.design import ANY_GROUP
+from cytodist.prepare.normalization.kinds import split_by_kind
 from cytodist.prepare.normalization.populations import (
     Batch,
     BatchGroup,
@@ -100,19 +101,30 @@ def target_of(batches: Sequence[Batch], curves: Sequence[Curves]) -> FittedTarge
     return FittedTarget.of_batches(populations, each, curves)
 
 
-def align_with_each_other(batches: Sequence[Batch]) -> tuple[list[Curves], FittedTarget]:
+def _averaged(
+    batches: Sequence[Batch], curves: Sequence[Curves], populations: Populations, rounds: int
+) -> tuple[Sequence[Curves], FittedTarget]:
+    """Move each batch towards the average of all, again and again. A group of only one batch gives no direction."""
+    batches_with = Counter(name for batch in batches for name in batch)
+    for _ in range(rounds):
+        each = [described(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
+        target = FittedTarget.of_batches(populations, each, curves)
+        shared = ({name: group for name, group in batch.items() if batches_with[name] > 1} for batch in each)
+        curves = [_improved(own, batch, target) if batch else own for own, batch in zip(curves, shared, strict=True)]
+    return curves, FittedTarget.of_batches(populations, each, curves)
+
+
+def align_with_each_other(batches: Sequence[Batch]) -> tuple[Sequence[Curves], FittedTarget]:
     """Return the curves that take each batch to the average of all, and that average."""
     largest = all_events(max(batches, key=lambda batch: sum(map(len, batch.values()))))
     shifts = np.array([_first_shifts(all_events(batch), largest, None) for batch in batches])
-    curves = list(map(Curves.shifting, shifts - shifts.mean(axis=0)))
-    populations, batches_with = Populations.of(batches, curves), Counter(name for batch in batches for name in batch)
-    for _ in range(ROUNDS):
-        each = [described(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
-        target = FittedTarget.of_batches(populations, each, curves)
-        if len(batches) == 1:
-            break
-        shared = ({name: group for name, group in batch.items() if batches_with[name] > 1} for batch in each)
-        curves = [_improved(own, batch, target) for own, batch in zip(curves, shared, strict=True)]
+    first_curves = list(map(Curves.shifting, shifts - shifts.mean(axis=0)))
+    populations = Populations.of(batches, first_curves)
+    curves, target = _averaged(batches, first_curves, populations, ROUNDS)
+    if (of_kinds := split_by_kind(batches, curves)) is batches:
+        return curves, target
+    curves, _ = _averaged(of_kinds, curves, populations, ROUNDS)
+    each = [described(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
     return curves, FittedTarget.of_batches(populations, each, curves)
 
 

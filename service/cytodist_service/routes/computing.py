@@ -110,6 +110,12 @@ async def start_analyses(spec: jobs.AnalysisSpec, start: Start) -> Response:
     return await start(spec)
 
 
+@starts_job("/v1/preparations")
+async def start_preparations(spec: jobs.PreparationSpec, start: Start) -> Response:
+    """Prepare the samples, and keep their events. The job's result gives them as Parquet, h5ad or FCS."""
+    return await start(spec)
+
+
 @starts_job("/v1/references/{id}/samples")
 async def add_to_reference(id: str, addition: jobs.Addition, project: OwnProject, start: Start) -> Response:
     """Add members to a reference. Its recipe and bins do not change."""

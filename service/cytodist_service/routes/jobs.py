@@ -7,18 +7,20 @@ from itertools import chain
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse, format_sse_event
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from cytodist import report
 from cytodist.errors import NotFoundError, UnavailableError
+from cytodist.results.events import SUFFIXES, EventFormat
 from cytodist.results.tables import LabelledTable
 from cytodist.specs.base import Spec
 from cytodist_service import exports
+from cytodist_service.delegation import Delegate
 from cytodist_service.dependencies import OwnProject, Paging, TheDelegate, TheWatcher, Wait, metadata_in_query, router
-from cytodist_service.replies import JSON, chunked, job_response
+from cytodist_service.replies import JSON, chunked, file_chunks, job_response
 from cytodist_service.views import Job, JobResult, microseconds_of
 from cytodist_worker.backend import Project
 from cytodist_worker.changes import deleting
@@ -30,7 +32,14 @@ from cytodist_worker.storage.blobs import npy_header
 
 routes = router("jobs")
 TableFormat = Literal["csv", "tsv", "npy"]
-MEDIA_TYPES = {"csv": "text/csv", "tsv": "text/tab-separated-values", "npy": "application/octet-stream"}
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "tsv": "text/tab-separated-values",
+    "npy": "application/octet-stream",
+    "parquet": "application/vnd.apache.parquet",
+    "h5ad": "application/x-hdf5",
+    "fcs": "application/zip",
+}
 PAGE_HEADERS = {"Content-Security-Policy": report.POLICY}
 KEEP_ALIVE_SECONDS = 15
 
@@ -45,7 +54,7 @@ class JobQuery(Paging):
 
 
 class ResultQuery(Spec):
-    format: Literal["json", TableFormat] = "json"
+    format: Literal["json", TableFormat, EventFormat] = "json"
 
 
 class JobPage(BaseModel):
@@ -136,6 +145,18 @@ def _table_response(project: Project, record: JobRecord, table: exports.ResultTa
     return chunked(chunks, MEDIA_TYPES[format], headers=headers)
 
 
+async def _events_response(project: Project, record: JobRecord, format: EventFormat, delegate: Delegate) -> Response:
+    """The file is removed as soon as it is open, so that nothing is left of it however the download ends."""
+    with project.store.scratch.folder() as folder:
+        path = folder / f"{record.id}{SUFFIXES[format]}"
+        await delegate.run(project, partial(exports.write_prepared_events, project, record, format, path))
+        headers = {
+            "Content-Disposition": f'attachment; filename="{path.name}"',
+            "Content-Length": str(path.stat().st_size),
+        }
+        return StreamingResponse(file_chunks(path.open("rb")), headers=headers, media_type=MEDIA_TYPES[format])
+
+
 @routes.get(
     "/v1/jobs/{id}/result",
     response_model=JobResult,
@@ -144,10 +165,15 @@ def _table_response(project: Project, record: JobRecord, table: exports.ResultTa
 async def get_result(
     id: str, query: Annotated[ResultQuery, Query()], project: OwnProject, delegate: TheDelegate
 ) -> Response:
-    """Get a result whole as JSON, or its table: the matrix, the diversities or the coordinates."""
+    """Get a result whole as JSON, or its table: the matrix, the diversities or the coordinates.
+
+    A preparation's events come as parquet, as h5ad, or as fcs, which is a zip archive with a file for each sample.
+    """
     record = await run_in_threadpool(stored_job, project, id)
     if query.format == "json":
         return await run_in_threadpool(lambda: chunked(results.as_json(project, record), JSON))
+    if query.format in ("parquet", "h5ad", "fcs"):
+        return await _events_response(project, record, query.format, delegate)
     table = await delegate.run(project, partial(exports.table_of, project, record))
     return await run_in_threadpool(_table_response, project, record, table, query.format)
 

@@ -1,9 +1,11 @@
 """Store a job's output, and read its result back. A matrix is a blob of its own, so that it can be mapped."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import orjson
 
 from cytodist.numeric.arrays import Floats
 from cytodist.pipeline.resolved import JobOutput
-from cytodist.results import AnyResult, DistancesResult, NeighborsResult, read_result
+from cytodist.results import AnyResult, DistancesResult, NeighborsResult, PreparationResult, read_result
 from cytodist.text.json import to_json
 from cytodist_worker import libraries
 from cytodist_worker.backend import Project
@@ -19,7 +21,7 @@ from cytodist_worker.records import jobs
 from cytodist_worker.records.blobs import Blob, NewBlobs, new_key
 from cytodist_worker.records.jobs import JobRecord, ResultBlobs, Source
 from cytodist_worker.records.transaction import Transaction
-from cytodist_worker.storage.blobs import MissingBlobError, array_bytes
+from cytodist_worker.storage.blobs import MissingBlobError, array_bytes, npy_header
 
 VALUES_PER_CHUNK = 2**16
 CHUNK_BYTES = 2**20
@@ -39,6 +41,17 @@ def neighbors_in(result: AnyResult) -> set[str]:
     return {near["sample"] for query in queries for near in query["neighbors"]}
 
 
+def _write_tables(path: Path, result: PreparationResult, tables: Iterator[Floats]) -> str:
+    """Write the samples' events as one array, and return its checksum."""
+    digest = hashlib.sha256()
+    with path.open("wb") as file:
+        file.write(npy_header(np.float64, (sum(result.rows), len(result.column_names) - 1)))
+        for table in tables:
+            file.write(table.data)
+            digest.update(table.data)
+    return digest.hexdigest()
+
+
 class WrittenOutput:
     """A job's output whose blobs have been written. `commit` makes them part of the store."""
 
@@ -55,6 +68,10 @@ class WrittenOutput:
         elif isinstance(result, DistancesResult) and output.fitted:
             self._blobs.matrix = written.put(key(".npy"), array_bytes(result.matrix))
             self._blobs.recipe = written.put(key(".safetensors"), output.fitted.to_bytes())
+        elif isinstance(result, PreparationResult) and output.tables:
+            with project.store.scratch.folder() as folder:
+                sha256 = _write_tables(path := folder / "events.npy", result, output.tables())
+                self._blobs.events = written.put(key(".npy"), path, sha256)
         elif output.library:
             self._revision = libraries.WrittenRevision(project, written, source.reference or record.id, output.library)
 
@@ -83,6 +100,23 @@ def matrix_of(project: Project, record: JobRecord) -> Floats | None:
     with _unless_deleted(project, record):
         key = record.result_blobs().matrix
         return np.asarray(np.load(project.blobs.path(key), mmap_mode="r")) if key else None
+
+
+@contextmanager
+def prepared_rows(project: Project, record: JobRecord) -> Iterator[Callable[[range], Floats]]:
+    """Yield a function that reads rows of a preparation's events. They are not mapped, so that they leave memory."""
+    key = record.result_blobs().events
+    assert key
+    with _unless_deleted(project, record), project.blobs.path(key).open("rb") as file:
+        np.lib.format.read_magic(file)
+        (_, columns), _, dtype = np.lib.format.read_array_header_1_0(file)
+        start = file.tell()
+
+        def read(rows: range) -> Floats:
+            file.seek(start + rows.start * columns * dtype.itemsize)
+            return np.fromfile(file, dtype, len(rows) * columns).reshape(-1, columns)
+
+        yield read
 
 
 def load(project: Project, record: JobRecord) -> AnyResult:

@@ -18,7 +18,7 @@ Action = Literal[
     "sample.create", "sample.update", "sample.download", "sample.delete", "sample.purge", "sample.erased",
     "gates.create", "gates.delete",
     "reference.create", "reference.revise", "reference.delete",
-    "job.create", "job.cancel", "job.delete", "job.expire",
+    "job.create", "job.cancel", "job.delete", "job.download", "job.expire",
     "key.create", "key.revoke", "webhook_secret.rotate",
 ]  # fmt: skip
 

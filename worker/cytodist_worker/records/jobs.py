@@ -36,9 +36,11 @@ class ResultBlobs(BaseModel):
     matrix: str | None = None
     recipe: str | None = None
     """A distances job's recipe and bins. Release 0.1 did not keep them."""
+    events: str | None = None
+    """A preparation's table of events."""
 
     def all(self) -> list[str | None]:
-        return [self.result, self.matrix, self.recipe]
+        return [self.result, self.matrix, self.recipe, self.events]
 
 
 class Source(BaseModel):
