@@ -9,7 +9,7 @@ import numpy as np
 import pandas
 from scipy import sparse
 
-from cytodist.errors import ReadError
+from cytodist.errors import InputError, ReadError
 from cytodist.io.array import NOT_ROWS
 from cytodist.io.event_table import MAX_LABELS, SAMPLE_COLUMNS, SOURCE_COLUMN, WEIGHT_COLUMNS
 from cytodist.io.kinds import Column, kinds_of
@@ -151,5 +151,7 @@ def read_h5ad(file: BinaryIO, limits: Limits) -> anndata.AnnData:
             limits.check("max_memory_bytes", COPIES * size, "Reading it would need about {} bytes")
             values, obs, var = (anndata.io.read_elem(root[name]) for name in ("X", "obs", "var"))
             return anndata.AnnData(values, obs, var)
+    except InputError:
+        raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
         raise ReadError(DAMAGED) from None

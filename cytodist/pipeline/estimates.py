@@ -24,7 +24,7 @@ def preparing_seconds(events: int, channels: int) -> float:
 
 
 def survey_seconds(events: int, channels: int) -> float:
-    return 3 * preparing_seconds(events, channels)
+    return 1e-3 + 2 * preparing_seconds(events, channels)
 
 
 def drawing_seconds(events: int, channels: int) -> float:

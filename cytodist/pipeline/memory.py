@@ -12,7 +12,6 @@ from cytodist.specs.summaries import SummarySpec
 from cytodist.summaries.pool import events_per_sample
 
 PREPARING_COPIES = 2
-SAVING_COPIES = 3
 EXPLAINING_COPIES = 8
 """A permutation test holds both samples, their union, and the two parts that it deals the union into."""
 
@@ -73,7 +72,7 @@ def check_memory(job: resolved.ResolvedJob, limits: Limits) -> None:
             assert job.cohort.frozen
             _check(limits, job.cohort, job.cohort.frozen.summary)
         case resolved.PreparationJob():
-            _check(limits, job.cohort, summaries.FirstMoment(), min_copies=SAVING_COPIES)
+            _check(limits, job.cohort, summaries.FirstMoment())
         case resolved.EvaluationJob():
             for candidate in job.spec.candidates or []:
                 _check(limits, job.cohort, candidate.summary)

@@ -180,4 +180,4 @@ class JobOutput(NamedTuple):
     library: Library | None = None
     """The reference that the job has built, or the new revision that it has made of one."""
     tables: Callable[[], Iterator[Floats]] | None = None
-    """Yields the events of a preparation, a sample at a time, with all the result's `column_names` but the first."""
+    """Yields the events of a preparation, a block at a time, with all the result's `column_names` but the first."""

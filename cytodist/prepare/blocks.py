@@ -10,6 +10,8 @@ from cytodist.numeric.weighted_events import row_keys
 from cytodist.prepare.step import Block, RawSample, Removal
 
 BLOCK_VALUES = 2**15
+CACHED_VALUES = 2**17
+"""About this many values stay in the processor's cache between one column and the next."""
 FLOAT32_SPARE_BITS = 29
 """The number of low bits that float64 has and float32 lacks.
 
@@ -36,20 +38,33 @@ def _gather(values: Array, columns: Ints) -> tuple[Floats, Mask]:
     return gathered, is_finite
 
 
+def _gathered(values: Array, columns: list[int]) -> Iterator[tuple[int, Floats, Mask]]:
+    """Yield the first row of each block, with what `_gather` gives for the block."""
+    wanted, block_rows = np.array(columns), max(1, BLOCK_VALUES // max(len(columns), values.shape[1] // 2))
+    for start in range(0, len(values), block_rows):
+        yield start, *_gather(values[start : start + block_rows], wanted)
+
+
 def weighted_sums(values: Array, columns: list[int], weights: Floats) -> Floats:
     """Return the weighted sum of some columns for each event, without copying those columns whole."""
-    wanted, block_rows = np.array(columns), max(1, BLOCK_VALUES // len(columns))
-    blocks = (_gather(values[start : start + block_rows], wanted)[0] for start in range(0, len(values), block_rows))
     with np.errstate(invalid="ignore"):
-        return np.concatenate([block @ weights for block in blocks])
+        return np.concatenate([block @ weights for _, block, _ in _gathered(values, columns)])
+
+
+def whole_columns(values: Array, columns: list[int]) -> dict[int, Floats]:
+    """Copy some columns in one pass over the events."""
+    copies = np.empty((len(columns), len(values)))
+    step = max(1, CACHED_VALUES // values.shape[1])
+    for start in range(0, len(values), step):
+        for copy, column in zip(copies, columns, strict=True):
+            copy[start : start + step] = values[start : start + step, column]
+    return dict(zip(columns, copies, strict=True))
 
 
 def read_blocks(sample: RawSample, columns: list[int]) -> Iterator[Block]:
     """Yield the sample's events in blocks that hold the given columns. A column may be listed more than once."""
     values, weights, _ = sample.events
-    wanted, block_rows = np.array(columns), max(1, BLOCK_VALUES // len(columns))
-    for start in range(0, len(values), block_rows):
-        gathered, is_finite = _gather(values[start : start + block_rows], wanted)
+    for start, gathered, is_finite in _gathered(values, columns):
         rows = np.arange(start, start + len(gathered))
         block = Block(sample, gathered, rows, row_keys(gathered, FLOAT32_SPARE_BITS))
         block.keep_only(is_finite, NON_FINITE)

@@ -11,6 +11,7 @@ from cytodist.pipeline.resolved import JobOutput, PreparationJob
 from cytodist.pipeline.resolving import describe, reference_cohort, resolve_cohort
 from cytodist.pipeline.schedule import Schedule
 from cytodist.pipeline.stages.preparing import Preparing, Survey
+from cytodist.prepare.blocks import BLOCK_VALUES
 from cytodist.prepare.step import PreparationReport
 from cytodist.results import PreparationResult
 from cytodist.specs.jobs import PreparationSpec
@@ -37,7 +38,9 @@ def schedule(job: PreparationJob, inputs: TaskInputs) -> Schedule:
 
     def tables() -> Iterator[Floats]:
         for events, _, rows in map(preparing.prepared, range(len(samples))):
-            yield np.column_stack([rows, events.points, *([events.weights] if job.is_weighted else [])])
+            columns = [rows, events.points, *([events.weights] if job.is_weighted else [])]
+            for start in range(0, len(rows), step := BLOCK_VALUES // preparing.channels):
+                yield np.column_stack([own[start : start + step] for own in columns])
 
     def assemble() -> JobOutput:
         reports, rows = zip(*counting.findings(), strict=True)

@@ -24,7 +24,7 @@ from cytodist.text.messages import Notice, warn_about
 
 T = TypeVar("T")
 MAX_KEPT_VALUES = 2_000_000
-"""Prepared events stay in memory between stages if the cohort has at most this many values (events x channels)."""
+"""Prepared events stay in memory between stages if the cohort has only one sample, or at most this many values."""
 
 
 class Survey(Generic[T]):
@@ -94,7 +94,8 @@ class Preparing:
         if depth == "smallest":
             self._counting = Survey(self, f"count-{label}", int, self._count_events)
             self._surveys.append(self._counting.stage)
-        self._keeps_events = sum(sample.events for sample in self.samples) * self.channels <= MAX_KEPT_VALUES
+        values = sum(sample.events for sample in self.samples) * self.channels
+        self._keeps_events = values <= MAX_KEPT_VALUES or len(self.samples) == 1
         self._kept: dict[int, PreparedSample] = {}
 
     def _add_survey(self, position: int, step: SurveyingStep[T], name: str) -> None:

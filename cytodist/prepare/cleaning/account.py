@@ -51,6 +51,10 @@ class Plan(BaseModel):
     boundaries: dict[BoundaryStep, Boundary] = {}
     skipped: dict[CleaningStep, str] = {}
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.stretches or self.margins or self.boundaries)
+
 
 def described(samples: Sequence[SampleInfo], plans: Sequence[Plan]) -> Cleaning:
     by_id = {sample.id: plan for sample, plan in zip(samples, plans, strict=True)}

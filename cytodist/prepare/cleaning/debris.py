@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,36 @@ def _spread_above(ordered: Floats, peak: float, end: float) -> float:
     return quantile(above, 0.5) / peak - 1 if len(above) and peak > 0 else math.inf
 
 
+class _Gap(NamedTuple):
+    """The lowest valley of forward scatter, with the peaks on either side and the range in which it may be cut."""
+
+    valley: float
+    small_peak: float
+    cell_peak: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, density: Density) -> "_Gap | None":
+        if not density.valleys:
+            return None
+        valley, small_peak, cell_peak = density.positions[[density.valleys[0], *density.peaks[:2]]].tolist()
+        return cls(valley, small_peak, cell_peak, *gap_around(density, 0, is_kept_above=True))
+
+
+def _lowest_gap(ordered: Floats, linear: Density, highest: float) -> _Gap | None:
+    """Beside much debris, a few small cells may be only a shoulder. On a logarithmic scale they are a narrow peak."""
+    gap, lowest = _Gap.of(linear), max(quantile(ordered, 0.01), highest / 100)
+    if lowest >= highest:
+        return gap
+    logs = Density.of_sorted(np.log(between(ordered, lowest / 2, math.inf)), math.log(lowest), math.log(highest))
+    hidden = _Gap.of(logs._replace(positions=np.exp(logs.positions)))
+    if hidden and (gap is None or hidden.cell_peak < gap.valley):
+        is_narrow = _spread_above(ordered, hidden.cell_peak, gap.valley if gap else 2 * hidden.cell_peak) < MIN_SPREAD
+        return hidden if is_narrow else gap
+    return gap
+
+
 def by_scatter(ordered: Floats, are_stained_below: Callable[[float], bool]) -> Evidence:
     """Judge the sorted forward scatter of a sample.
 
@@ -47,19 +78,16 @@ def by_scatter(ordered: Floats, are_stained_below: Callable[[float], bool]) -> E
         return Evidence(reason=NO_DEBRIS, high=harmless)
     density = Density.of_sorted(ordered, lowest, highest)
     left_alone = Evidence(reason=NO_DEBRIS, high=max(harmless, density.flank(0, density.peaks[0], 0.3)))
-    if not density.valleys:
+    if not (gap := _lowest_gap(ordered, density, highest)):
         return left_alone
-    valley, small_peak, cell_peak = density.positions[[density.valleys[0], *density.peaks[:2]]].tolist()
-    small = between(ordered, -math.inf, valley)
-    if quantile(small, 0.75) > MAX_SIZE * cell_peak or _spread_above(ordered, small_peak, valley) < MIN_SPREAD:
+    small = between(ordered, -math.inf, gap.valley)
+    is_far_smaller = len(small) and quantile(small, 0.75) <= MAX_SIZE * gap.cell_peak
+    if not is_far_smaller or _spread_above(ordered, gap.small_peak, gap.valley) < MIN_SPREAD:
         return left_alone
-    are_beads_above = _spread_above(ordered, cell_peak, 1.5 * cell_peak) < BEAD_SPREAD
+    are_beads_above = _spread_above(ordered, gap.cell_peak, 1.5 * gap.cell_peak) < BEAD_SPREAD
     if len(small) > (0.5 if are_beads_above else MAX_SHARE) * len(ordered):
         return Evidence(reason=MAIN_POPULATION, high=left_alone.high)
-    if are_stained_below(valley):
-        return left_alone
-    low, high = gap_around(density, 0, is_kept_above=True)
-    return Evidence(valley, low=low, high=high)
+    return left_alone if are_stained_below(gap.valley) else Evidence(gap.valley, low=gap.low, high=gap.high)
 
 
 def by_dna(ordered: Floats) -> Evidence:

@@ -42,7 +42,9 @@ def _widest_single_cells(widths: Floats, heights: Floats, usual: float) -> float
     levels = np.bincount(bands, np.log(heights), minlength=2) / np.maximum(counts, 1)
     largest = widest = 1  # The band of the usual width.
     for band in np.flatnonzero(counts >= MIN_BAND_SHARE * len(widths)).tolist():
-        if band > largest and levels[band] - levels[largest] >= BAND * (band - largest):
+        growth = levels[band] - levels[largest]
+        is_same_cells = 1 < largest == band - 1 and counts[band] > counts[largest] and growth > -2 * BAND
+        if band > largest and (growth >= BAND * (band - largest) or is_same_cells):
             largest = widest = band
         elif band == widest + 1 and levels[band] - levels[1] < math.log(MIN_DOUBLET_HEIGHT):
             widest = band

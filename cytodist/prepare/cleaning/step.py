@@ -137,7 +137,7 @@ class CleanStep(SurveyingStep[Findings], frozen=True):
 
     def key(self, index: int) -> str | None:
         plan, sources = self._plan_of(index), self.sources[index]
-        if not (plan.stretches or plan.margins or plan.boundaries):
+        if plan.is_empty:
             return None
         limits = {step: (own.min, own.max, sources.of_boundaries[step]) for step, own in plan.boundaries.items()}
         spillover = sources.spillover if "viability" in limits else None
@@ -147,17 +147,20 @@ class CleanStep(SurveyingStep[Findings], frozen=True):
 
     def _removals(self, sample: RawSample) -> Iterator[tuple[CleaningStep, Mask]]:
         """Yield each step, and which of the sample's events it would remove."""
-        tube, plan = Tube(sample.events, self.sources[sample.index]), self._plan_of(sample.index)
+        plan = self._plan_of(sample.index)
+        tube = Tube(sample.events, self.sources[sample.index], (margin.column for margin in plan.margins))
         if plan.stretches:
             yield "time", tube.is_within(plan.stretches)
         for column, value, is_top in plan.margins:
-            is_off_scale = tube.column(column) >= value if is_top else tube.column(column) <= value
+            is_off_scale = tube.columns[column] >= value if is_top else tube.columns[column] <= value
             if np.count_nonzero(is_off_scale) <= MAX_REMOVED_SHARE * len(is_off_scale):
                 yield "margins", is_off_scale
         for step, boundary in plan.boundaries.items():
             yield step, tube.is_outside(step, boundary)
 
     def operation(self, sample: RawSample, wanted: list[int]) -> Operation | None:
+        if self._plan_of(sample.index).is_empty:
+            return None
         causes = np.zeros(len(sample.events.values), np.uint8)
         for step, is_removed in self._removals(sample):
             causes += (is_removed & (causes == 0)) * np.uint8(STEPS.index(step) + 1)

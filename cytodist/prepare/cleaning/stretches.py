@@ -89,10 +89,9 @@ def _drift(excess: Floats, sizes: Ints) -> float:
     return float(np.abs(first - second).max())
 
 
-def disturbed_stretches(values: Array, time_column: int, watched: list[int], tolerance: float) -> Stretches | str:
+def disturbed_stretches(values: Array, times: Floats, watched: list[int], tolerance: float) -> Stretches | str:
     """Return the first and last time of each disturbed stretch, or else the reason why there is none."""
-    times, columns = values[:, time_column].copy(), np.array(watched)
-    order = np.arange(len(times))
+    columns, order = np.array(watched), np.arange(len(times))
     if not (times[1:] >= times[:-1]).all():
         order = np.argsort(times)[: np.count_nonzero(~np.isnan(times))]
         times = times[order]

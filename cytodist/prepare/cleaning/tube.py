@@ -1,13 +1,14 @@
 """One sample's raw events as clean-up reads them."""
 
 import math
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
 from msgspec import Struct
 
 from cytodist.numeric.arrays import Floats, Mask
-from cytodist.prepare.blocks import weighted_sums
+from cytodist.prepare.blocks import weighted_sums, whole_columns
 from cytodist.prepare.cleaning import beads, dead_cells, debris, doublets
 from cytodist.prepare.cleaning.evidence import MIN_EVENTS, TOO_FEW, Evidence, quantile
 from cytodist.prepare.cleaning.sources import Sources
@@ -17,7 +18,7 @@ from cytodist.specs.cleaning import Boundary, BoundaryStep
 
 STAINED_FACTOR = 10
 """An event counts as stained if it is within this factor of the brightest 1% of the events."""
-JUDGED_EVENTS = 2000
+JUDGED_EVENTS, MIN_JUDGED_EVENTS = 2000, 10
 
 
 class Findings(Struct):
@@ -29,11 +30,13 @@ class Findings(Struct):
 
 
 class Tube:
-    def __init__(self, events: Events, sources: Sources) -> None:
-        self.values, self.is_weighted, self.sources = events.values, events.weights is not None, sources
+    """`margin_columns` are the columns that will be read besides those of the sources."""
 
-    def column(self, column: int) -> Floats:
-        return self.values[:, column].astype(np.float64)
+    def __init__(self, events: Events, sources: Sources, margin_columns: Iterable[int] = ()) -> None:
+        self.values, self.is_weighted, self.sources = events.values, events.weights is not None, sources
+        of_boundaries = (column for source in sources.of_boundaries.values() for column in source.columns)
+        wanted = {sources.time, sources.size, sources.height, sources.length, *of_boundaries, *margin_columns}
+        self.columns = whole_columns(self.values, [column for column in wanted if column is not None])
 
     def measured(self, step: BoundaryStep) -> Floats:
         """Return the value of each event that a step's boundary applies to. Only the dye is compensated."""
@@ -42,11 +45,11 @@ class Tube:
         if step == "viability" and spillover and spillover.is_needed_by(self.values):
             values = weighted_sums(self.values, spillover.columns, spillover.inverse[:, spillover.columns.index(first)])
         else:
-            values = self.column(first)
+            values = self.columns[first]
         divisor = others.pop() if source.channels.over else None
-        values = reduce(np.minimum, map(self.column, others), values)
+        values = reduce(np.minimum, (self.columns[column] for column in others), values)
         with np.errstate(all="ignore"):
-            return values if divisor is None else values / self.values[:, divisor]
+            return values if divisor is None else values / self.columns[divisor]
 
     def is_outside(self, step: BoundaryStep, boundary: Boundary) -> Mask:
         values, low, high = self.measured(step), boundary.min, boundary.max
@@ -56,7 +59,7 @@ class Tube:
         assert self.sources.time is not None
         edges = np.array(stretches)
         edges[:, 1] = np.nextafter(edges[:, 1], math.inf)
-        return np.asarray(np.searchsorted(edges.ravel(), self.column(self.sources.time), "right") % 2 == 1)
+        return np.asarray(np.searchsorted(edges.ravel(), self.columns[self.sources.time], "right") % 2 == 1)
 
 
 class TubeSurvey:
@@ -67,18 +70,22 @@ class TubeSurvey:
         self.is_left = np.ones(len(tube.values), bool)
 
     def _are_stained_below(self, sizes: Floats, valley: float) -> bool:
-        """Tell whether most of the small events carry a marker that the larger ones mostly lack."""
-        is_picked = sizes * 1234.5678 % 1 < JUDGED_EVENTS / len(sizes)  # This ignores the order of the rows.
+        """Tell whether most events below the valley, or just below it, carry a marker that the larger ones lack."""
+        mixed = sizes * (1234.5678 / valley)
+        is_picked = mixed - np.floor(mixed) < JUDGED_EVENTS / len(sizes)  # This ignores the order of the rows.
         rows = np.flatnonzero(self.is_left)[is_picked]
         is_small, markers = sizes[is_picked] < valley, self.tube.values[rows][:, self.sources.markers]
         if is_small.all() or not is_small.any():
             return False
         is_stained = markers > np.sort(markers, axis=0)[int(0.99 * len(rows))] / STAINED_FACTOR
-        of_small, of_large = is_stained[is_small].mean(axis=0), is_stained[~is_small].mean(axis=0)
-        return bool(((of_small > 0.5) & (of_small > 2 * of_large)).any())
+        of_large, is_near_valley = is_stained[~is_small].mean(axis=0), is_small & (sizes[is_picked] > valley / 2)
+        parts = (
+            is_stained[part].mean(axis=0) for part in (is_small, is_near_valley) if part.sum() >= MIN_JUDGED_EVENTS
+        )
+        return any(((of_part > 0.5) & (of_part > 2 * of_large)).any() for of_part in parts)
 
     def _left(self, column: int | None) -> Floats | None:
-        return None if column is None else np.nan_to_num(self.tube.column(column)[self.is_left], copy=False)
+        return None if column is None else self.tube.columns[column][self.is_left]
 
     def _doublets(self, values: Floats) -> Evidence:
         sources = self.sources
@@ -111,7 +118,7 @@ class TubeSurvey:
     def findings(self, tolerance: float) -> Findings:
         tube, sources, found = self.tube, self.sources, Findings(TOO_FEW, {})
         if sources.time is not None and not tube.is_weighted:
-            found.stretches = disturbed_stretches(tube.values, sources.time, sources.watched, tolerance)
+            found.stretches = disturbed_stretches(tube.values, tube.columns[sources.time], sources.watched, tolerance)
         if not isinstance(found.stretches, str):
             self.is_left &= ~tube.is_within(found.stretches)
         for step in sources.of_boundaries:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cytodist.numeric.arrays import Floats
-from cytodist.numeric.jit import at, kernel
+from cytodist.numeric.jit import at, vector_kernel
 from cytodist.specs.normalization import Curve
 
 KNOTS = 16
@@ -17,7 +17,7 @@ BENDING, STRETCHING = 3e-3, 3e-4
 DIGITS = 5
 
 
-@kernel
+@vector_kernel
 def _shifted(points: Floats, starts: Floats, ends: Floats, shifts: Floats) -> Floats:
     out, last = np.empty(points.shape), shifts.shape[1] - 1
     rates = last / (ends - starts)

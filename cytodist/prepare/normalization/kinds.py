@@ -14,9 +14,10 @@ from cytodist.prepare.normalization.design import ANY_GROUP
 from cytodist.prepare.normalization.populations import Batch
 
 QUANTILES = (np.arange(8) + 0.5) / 8
-MIN_SAMPLES = 6
-MIN_DIRECTION_SHARE, MIN_SPLIT_SHARE = 0.5, 0.8
-"""One direction must hold the first share of the variation within batches, and the split the second share of that."""
+MIN_DIRECTION_SHARE = 0.5
+"""The kinds must differ in a direction that holds this share of the variation within the batches."""
+MIN_DEVIATIONS, MIN_FREEDOM = 5, 4
+"""They must lie this many standard deviations apart, as estimated with this many degrees of freedom."""
 
 
 def _profiles(batch: Batch, curves: Curves) -> Floats:
@@ -25,27 +26,40 @@ def _profiles(batch: Batch, curves: Curves) -> Floats:
     return curves.applied(quantiles).reshape(len(quantiles), -1)
 
 
-def _clear_split(scores: Floats) -> Mask | None:
-    """Return which scores lie above the cut that explains most of their variance, if that cut explains enough."""
-    ordered, below = np.sort(scores - scores.mean()), np.arange(1, len(scores))
-    explained = ordered.cumsum()[:-1] ** 2 * len(scores) / (below * (len(scores) - below))
-    is_clear = explained.max() > MIN_SPLIT_SHARE * (ordered @ ordered)
-    return scores - scores.mean() > ordered[explained.argmax()] if is_clear else None
+def _upper_part(scores: Floats) -> tuple[Mask, float]:
+    """Return which scores lie above the cut that explains most of their variance, and the two parts' distance."""
+    if not np.ptp(scores):
+        return np.zeros(len(scores), bool), 0.0
+    ordered, below = np.sort(scores), np.arange(1, len(scores))
+    explained = (ordered - scores.mean()).cumsum()[:-1] ** 2 / (below * (len(scores) - below))
+    is_upper = scores > ordered[min(explained.argmax(), np.searchsorted(ordered, ordered[-1]) - 1)]
+    return is_upper, float(scores[is_upper].mean() - scores[~is_upper].mean())
+
+
+def _clear_split(scores: Sequence[Floats]) -> list[Mask] | None:
+    """Return which samples of each batch are of the kind with the higher score, or None if there are no two kinds."""
+    parts = list(map(_upper_part, scores))
+    widest = max(gap for _, gap in parts)
+    mixed = {k: is_upper for k, (is_upper, gap) in enumerate(parts) if gap > widest / 2}
+    middle = np.mean([scores[k][part].mean() for k, is_upper in mixed.items() for part in (is_upper, ~is_upper)])
+    split = [mixed.get(k, np.full(len(own), own.mean() > middle)) for k, own in enumerate(scores)]
+    cells = [own[part] for own, is_upper in zip(scores, split, strict=True) for part in (is_upper, ~is_upper)]
+    freedom = sum(len(cell) - 1 for cell in cells if len(cell))
+    squares = sum(len(cell) * cell.var() for cell in cells if len(cell))
+    return split if freedom >= MIN_FREEDOM and widest**2 * freedom > MIN_DEVIATIONS**2 * squares else None
 
 
 def split_by_kind(batches: Sequence[Batch], curves: Sequence[Curves]) -> Sequence[Batch]:
     """Return the batches with their samples in two groups, if they clearly are of two kinds. Else return `batches`."""
-    if any(batch.keys() != {ANY_GROUP} for batch in batches) or sum(len(b[ANY_GROUP]) for b in batches) < MIN_SAMPLES:
+    if any(batch.keys() != {ANY_GROUP} for batch in batches) or len(batches) == 1:
         return batches
     profiles = list(map(_profiles, batches, curves))
     _, lengths, directions = np.linalg.svd(np.vstack([own - own.mean(axis=0) for own in profiles]), full_matrices=False)
     if lengths[0] ** 2 <= MIN_DIRECTION_SHARE * (lengths @ lengths):
         return batches
-    if (is_second := _clear_split(np.vstack(profiles) @ directions[0])) is None:
+    if (split := _clear_split([own @ directions[0] for own in profiles])) is None:
         return batches
-    kinds = np.split(np.where(is_second, "second", "first"), np.cumsum(list(map(len, profiles)))[:-1])
-    if not any(len(set(own)) == 2 for own in kinds):
-        return batches
+    kinds = [np.where(is_upper, "upper", "lower") for is_upper in split]
     return [
         {kind: list(compress(batch[ANY_GROUP], own == kind)) for kind in sorted(set(own.tolist()))}
         for batch, own in zip(batches, kinds, strict=True)

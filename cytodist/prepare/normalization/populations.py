@@ -14,7 +14,7 @@ from cytodist.prepare.normalization.curves import Curves, rounded
 from cytodist.prepare.valleys import Density
 from cytodist.specs.normalization import Target, TargetGroup
 
-POPULATIONS = 24
+POPULATIONS_PER_CHANNEL, MAX_POPULATIONS = 3, 24
 QUANTILES = (np.arange(24) + 0.5) / 24
 MAX_CLUSTERED_EVENTS = 40_000
 
@@ -95,7 +95,8 @@ class Populations(NamedTuple):
         each = MAX_CLUSTERED_EVENTS // len(batches) + 1
         drawn = (points[:: len(points) // each + 1] for points in map(all_events, batches))
         points = np.concatenate([own.applied(events) for own, events in zip(curves, drawn, strict=True)])
-        centres = _means(points, grow(points, np.ones(len(points)), POPULATIONS, by_level=False)[1])
+        count = min(POPULATIONS_PER_CHANNEL * points.shape[1], MAX_POPULATIONS)
+        centres = _means(points, grow(points, np.ones(len(points)), count, by_level=False)[1])
         for _ in range(3):
             centres = _means(points, nearest(points, centres))
         return cls(centres, list(map(_valleys, np.sort(points.T.copy()))))
@@ -135,6 +136,9 @@ class FittedTarget(NamedTuple):
     def whole(self) -> Group:
         """All the groups together."""
         return Group.average(list(self.groups.values()), np.array([group.weight for group in self.groups.values()]))
+
+    def group(self, name: str) -> Group:
+        return self.groups.get(name) or self.whole
 
     @classmethod
     def of_spec(cls, target: Target) -> Self:
