@@ -9,7 +9,7 @@ serve: .venv/.requirements
 
 test: .venv/.requirements-dev $(GENERATORS)/.installed
 	$(BIN)/python -c "from cytodist.warmup import warm_up; warm_up()"
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.requirements-dev
 	$(BIN)/ruff check .

@@ -58,9 +58,11 @@ def warm_up() -> None:
     raw = [api.from_array(1e4 * rng.random((40, 2), dtype), ["FITC-A", "PE-A"]) for dtype in (np.float32, np.float64)]
     api.diversity(raw, prepare={"compensation": spillover}, threads=1)
     names = ["FSC-A", "FITC-A", "Time"]
-    tubes = [api.from_array(1e4 * rng.random((1200, 3), dtype), names) for dtype in (np.float32, np.float64)]
-    api.preprocess(tubes, threads=1)
-    api.preprocess(samples, prepare={"normalize": {"by": "group"}}, threads=1)
+    tubes = [
+        api.from_array((1e4 * rng.random((1200, 3))).astype(dtype), names, metadata={"group": k})
+        for k, dtype in enumerate((np.float32, np.float64))
+    ]
+    api.preprocess(tubes, prepare={"normalize": {"by": "group"}}, threads=1)
     for center in ("sample", "mean"):  # All members have the same mean, so that the search must use all its bounds.
         members = [values - values.mean(axis=0) for values in rng.random((8, 12, 2))]
         library = api.build_reference(members, summary={"type": "sum_of_squares", "center": center}, threads=1)

@@ -14,14 +14,16 @@ from cytodist.io.fcs_writer import fcs_bytes
 
 MAX_NAME_BYTES = 200
 LARGEST_WHOLE_SINGLE = 2**24
-_UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]')
+_UNSAFE_IN_FILE_NAME = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|(?i:^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)))')
 
 
 def _file_names(names: Sequence[str]) -> list[str]:
     """Return names that any file system takes, and that differ in more than their case."""
     taken: dict[str, str] = {}
     for name in names:
-        stem = _UNSAFE_IN_FILE_NAME.sub("_", name).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+        stem = (
+            _UNSAFE_IN_FILE_NAME.sub("_", name.removesuffix(".fcs")).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+        )
         free, count = stem, 1
         while free.casefold() in taken:
             count += 1

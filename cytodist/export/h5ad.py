@@ -23,9 +23,8 @@ _UNSAFE_IN_KEY = re.compile(r"[/\x00]|^\.$|^_index$|^\s*$")
 def _column(values: Sequence[object]) -> object:
     """Return the samples' values for a metadata key as numbers, as Booleans, or else as categories."""
     present = [value for value in values if value is not None]
-    if as_numbers(present) is not None:
-        are_whole = all(isinstance(value, int) and abs(value) < 2**63 for value in values)
-        return np.array(values, np.int64 if are_whole else np.float64)
+    if as_numbers(present) is not None and not any(isinstance(own, int) and abs(own) > 2**53 for own in present):
+        return np.array(values, np.int64 if all(isinstance(own, int) for own in values) else np.float64)
     if all(isinstance(value, bool) for value in values):
         return np.array(values)
     return pandas.Categorical([None if value is None else as_text(value).replace("\0", " ") for value in values])

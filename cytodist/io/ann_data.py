@@ -72,6 +72,12 @@ def _is_measured(name: str, column: pandas.Series) -> bool:
     return kind in ("scatter", "time", "width") and column.dtype.kind in "iuf"
 
 
+def _is_plain(column: pandas.Series) -> bool:
+    """Tell whether a column holds real numbers, Booleans or text."""
+    values = column.cat.categories if column.dtype == "category" else column
+    return pandas.api.types.infer_dtype(values) in ("integer", "floating", "boolean", "string", "mixed-integer-float")
+
+
 def _is_label(column: pandas.Series) -> bool:
     return bool(column.dtype.kind != "f" and column.nunique() <= MAX_LABELS)
 
@@ -100,15 +106,17 @@ def samples_of(
     data: anndata.AnnData, sample_column: str | None, weight_column: str | None, limits: Limits
 ) -> Iterator[ParsedSample]:
     """Yield each sample. Columns of obs that are constant within each sample become metadata, and others labels."""
+    if not isinstance(data, anndata.AnnData):
+        raise ReadError(f"It is a {type(data).__name__}. To read a file, use cytodist.read.")
     if data.X is None:
         raise ReadError("It has no events in X.")
-    obs, channels = data.obs, _channels(data.var)
+    obs, channels = data.obs[[name for name in data.obs if _is_plain(data.obs[name])]], _channels(data.var)
     check_shape(min(len(obs), 1), len(channels), limits)
     limits.check("max_memory_bytes", COPIES * 8 * len(obs) * len(channels), "Reading it would need about {} bytes")
     id_column, groups = _rows_by_sample(obs, sample_column, limits)
     weights = _wanted_or_usual(obs, weight_column, WEIGHT_COLUMNS)[:1]
-    if weight_column is None and _metadata(obs[weights], list(groups.values()))[0]:  # It is the donor's weight.
-        weights = []
+    if weight_column is None and _metadata(obs[weights], list(groups.values()))[0]:
+        weights = []  # A weight that is constant in each sample is metadata, such as the donor's body weight.
     rest = [name for name in obs if name not in (id_column, *weights)]
     measured = [name for name in rest if _is_measured(str(name), obs[name]) and obs[name].nunique() > len(groups)]
     metadata = _metadata(obs[[name for name in rest if name not in measured]], list(groups.values()))

@@ -37,10 +37,13 @@ def resolve_cohort(
     *,
     may_be_missing: bool = False,
     by_marker: bool = False,
+    is_frozen: bool = False,
 ) -> ResolvedCohort:
     """Fit the preparation to the samples' headers."""
     gate_files = {name: catalog.gate_file(name) for name in prepare.gate_files}
-    preparation = fit_preparation(prepare, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker)
+    preparation = fit_preparation(
+        prepare, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker, is_frozen=is_frozen
+    )
     return ResolvedCohort(samples=[sample.info for sample in samples], preparation=preparation)
 
 
@@ -61,7 +64,7 @@ def has_known_event_counts(preparation: Preparation) -> bool:
     They do not if a gate or clean-up removes events, or if the values are Boolean, so that many events are equal.
     """
     spec = preparation.spec
-    return spec.gate is None and spec.clean == "none" and spec.thresholds is None and not preparation.is_boolean
+    return spec.gate is None and not spec.cleaning and spec.thresholds is None and not preparation.is_boolean
 
 
 def check_emd_size(summary: SummarySpec, metric: MetricSpec, cohort: ResolvedCohort, depth: Depth = None) -> None:
@@ -133,7 +136,7 @@ def frozen_cohort(
     catalog: Catalog,
 ) -> ResolvedCohort:
     """Resolve samples with the frozen recipe of a reference or of an earlier job."""
-    cohort = resolve_cohort(frozen.prepare, samples, catalog)
+    cohort = resolve_cohort(frozen.prepare, samples, catalog, is_frozen=True)
     return cohort.model_copy(update={"frozen": frozen, "reference": reference, "revision": revision})
 
 

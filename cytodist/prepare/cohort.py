@@ -33,7 +33,10 @@ class Cohort:
         *,
         may_be_missing: bool,
         by_marker: bool,
+        is_frozen: bool,
     ) -> None:
+        self.is_frozen = is_frozen
+        """Whether the spec was fitted on other samples, which may have had channels that these lack."""
         self.samples, self.gate_files = with_panel(spec, samples), gate_files
         self.infos, self.headers = [s.info for s in self.samples], [s.header for s in self.samples]
         self.names = [info.name for info in self.infos]

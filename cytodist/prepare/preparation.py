@@ -74,13 +74,14 @@ def fit_preparation(
     *,
     may_be_missing: bool = False,
     by_marker: bool = False,
+    is_frozen: bool = False,
 ) -> Preparation:
     """Find the channels and fit every step to the samples' headers, or refuse the request.
 
     With `may_be_missing`, a sample may lack some of the channels. With `by_marker`, channels are identified by their
     marker, whichever detector carries it.
     """
-    cohort = Cohort(spec, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker)
+    cohort = Cohort(spec, samples, gate_files, may_be_missing=may_be_missing, by_marker=by_marker, is_frozen=is_frozen)
     steps: list[AnyStep] = []
     for step_type in reversed(get_args(AnyStep)):
         if step := step_type.fit(cohort):

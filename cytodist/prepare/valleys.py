@@ -18,6 +18,16 @@ MAX_CANDIDATES = 32
 SAME_SHARE = 0.1
 
 
+class Certainty(NamedTuple):
+    """How deep a dip must be to count as a valley."""
+
+    errors: float
+    share_of_peak: float
+
+
+CERTAIN, LIKELY = Certainty(errors=3.5, share_of_peak=0.2), Certainty(errors=0.3, share_of_peak=0.02)
+
+
 def _correspond(one: Valley, other: Valley) -> bool:
     """Tell whether two samples' valleys separate the same populations.
 
@@ -29,10 +39,10 @@ def _correspond(one: Valley, other: Valley) -> bool:
     return one.is_alone and other.is_alone and abs(one.share_below - other.share_below) <= SAME_SHARE
 
 
-def _dips(counts: Floats, below: Floats) -> tuple[list[int], Floats]:
+def _dips(counts: Floats, below: Floats, certainty: Certainty) -> tuple[list[int], Floats]:
     """Return the grid cell at the bottom of each dip, in order, and an array with each dip's depth at its cell.
 
-    A dip counts if it is more than a fifth below the smaller of its two peaks, is well beyond counting noise, and has
+    A dip counts if it is far enough below the smaller of its two peaks, is beyond counting noise, and has
     at least half a percent of the events on each side. The deepest dip is found first, and then the search is repeated
     on each side of it.
     """
@@ -42,7 +52,7 @@ def _dips(counts: Floats, below: Floats) -> tuple[list[int], Floats]:
         own = counts[start:stop]
         peaks = np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1])
         depth = peaks - own
-        is_dip = (depth > peaks / 5) & (depth > 3.5 * np.sqrt((peaks + own) / 2))
+        is_dip = (depth > certainty.share_of_peak * peaks) & (depth > certainty.errors * np.sqrt((peaks + own) / 2))
         is_dip &= np.abs(below[start:stop] - 0.5) < 0.495
         if not is_dip.any():
             return []
@@ -72,20 +82,20 @@ class Density(NamedTuple):
     depths: Floats
 
     @classmethod
-    def of_histogram(cls, mass: Floats, edges: Floats, events: float) -> "Density":
+    def of_histogram(cls, mass: Floats, edges: Floats, events: float, certainty: Certainty = CERTAIN) -> "Density":
         width = max(4.0, 30 * events**-0.2)
         kernel = np.exp(-0.5 * (np.arange(-GRID // 2 + 1, GRID // 2) / width) ** 2)
         counts, below = np.convolve(mass * events, kernel, mode="same"), np.cumsum(mass)
-        valleys, depths = _dips(counts, below)
+        valleys, depths = _dips(counts, below, certainty)
         peaks = [a + int(counts[a:b].argmax()) for a, b in zip([0, *valleys], [*valleys, GRID], strict=True)]
         return cls((edges[:-1] + edges[1:]) / 2, counts, below, valleys, peaks, depths)
 
     @classmethod
-    def of_sorted(cls, ordered: Floats, low: float, high: float) -> "Density":
+    def of_sorted(cls, ordered: Floats, low: float, high: float, certainty: Certainty = CERTAIN) -> "Density":
         """Estimate the density of sorted values, from a little below `low` to a little above `high`."""
         edges = np.linspace(*_with_margins(low, high), GRID + 1)
         counts = np.diff(np.searchsorted(ordered, edges))
-        return cls.of_histogram(counts / counts.sum(), edges, int(counts.sum()))
+        return cls.of_histogram(counts / counts.sum(), edges, int(counts.sum()), certainty)
 
     def flank(self, cell: int, peak: int, rise: float) -> float:
         """Walk from a cell towards a peak, and return the position at which a share `rise` of the climb is done."""

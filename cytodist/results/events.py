@@ -53,6 +53,10 @@ class PreparationResult(EventsResult):
         """Give the result the means to fetch its events."""
         vars(self)["_write"] = write  # Plain assignment would add it to the JSON.
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle leaves out the client that fetches the events."""
+        return {name: value for name, value in vars(self).items() if name != "_write"}
+
     def _write_events(self, format: EventFormat, file: BinaryIO) -> None:
         if "_write" not in vars(self):
             raise InputError("This result does not hold its events. Fetch them with the client: client.wait(job).")

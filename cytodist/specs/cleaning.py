@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cytodist.specs.base import Name, Spec
 from cytodist.specs.fields import Value
@@ -44,8 +44,8 @@ class Boundary(Spec):
     max: Value | None = Field(None, exclude_if=_is_empty)
     fitted_at: Value | None = Field(
         None,
-        description="Where the boundary was fitted. It applies only to samples whose events have a gap there, as "
-        "they do at the same gain. Leave this out to apply it to all samples.",
+        description="Where the boundary was fitted. It applies only to samples for which a cut there is safe. Leave "
+        "this out to apply it to all samples.",
         exclude_if=_is_empty,
     )
 
@@ -83,6 +83,12 @@ class Clean(Spec):
     debris: Switch | Boundaries = "auto"
     doublets: Switch | Boundaries = "auto"
     viability: Switch | Name | Boundaries = Field("auto", description="A text names the channel or marker of the dye")
+
+    @field_validator("beads", "debris", "doublets", "viability", mode="before")
+    @classmethod
+    def _object_as_boundary(cls, given: object) -> object:
+        """An object can only be a boundary, so its mistakes are named without those of the other choices."""
+        return Boundary.model_validate(given) if isinstance(given, dict) else given
 
     def setting(self, step: CleaningStep) -> Switch | str | Steadiness | Margins | Boundaries:
         match step:

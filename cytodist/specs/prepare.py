@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from cytodist.limits import MAX_GATE_DEPTH
 from cytodist.specs.base import Name, Spec, short_number
-from cytodist.specs.cleaning import Clean
+from cytodist.specs.cleaning import Clean, Switch
 from cytodist.specs.fields import Auto, Positive, Value
 from cytodist.specs.normalization import Normalize
 
@@ -220,7 +220,7 @@ class Prepare(Spec):
         description="What to do with events whose values no instrument could have given",
         exclude_if=lambda choice: choice == "drop",
     )
-    clean: Literal["auto", "none"] | Clean = Field(
+    clean: Switch | Clean = Field(
         "auto", description="Remove disturbed stretches of time, margin events, beads, debris, doublets and dead cells"
     )
     compensation: Literal["auto", "none", "file"] | Matrix | MatrixTable = "auto"
@@ -243,7 +243,7 @@ class Prepare(Spec):
     @property
     def cleaning(self) -> Clean | None:
         """The steps of clean-up, or None if there is none."""
-        return self.clean if isinstance(self.clean, Clean) else Clean() if self.clean == "auto" else None
+        return self.clean if isinstance(self.clean, Clean) else Clean() if self.clean in ("auto", True) else None
 
     @property
     def gate_files(self) -> set[str]:

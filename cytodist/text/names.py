@@ -108,6 +108,11 @@ def marker_key(marker: str, channel: str = "") -> str:
     return _DYE.sub("", antigen).replace(" ", "") or words.replace(" ", "")
 
 
+def without_dyes(key: str) -> str:
+    """Return a `name_key` without the names of fluorochromes."""
+    return " ".join(_DYE.sub("", key).split())
+
+
 def names_antigen(name: str) -> bool:
     """Tell whether a name contains an antigen from one of the numbered families, such as CD4 or CCR7."""
     return _ANTIGEN.search(name_key(name)) is not None

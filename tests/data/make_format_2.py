@@ -30,6 +30,7 @@ def fill(stack, client):
     client.remove_from_reference(reference, ids[1])
     results += [client.neighbors(ids[6:], reference, name="named", metadata={"order": 1})]
     results += [client.explain(*ids[:2], job=results[1], permutations=3), client.analyse(results[1])]
+    results += [client.preprocess(ids[:2], prepare={"normalize": {"by": "site"}})]
     request = {"samples": ids, "summary": FEW_BINS, "prepare": gate}
     matrix = client.run("/v1/distances", **request).matrix
     kill(*stack.workers)

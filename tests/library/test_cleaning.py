@@ -152,12 +152,13 @@ def test_stretches_are_reported_and_a_run_with_no_steady_part_is_kept(rng):
 
 def test_margin_events_go_unless_they_are_a_population(rng):
     events = raw_events(rng)[0]
-    events[::100, 0], events[1::200, 2], events[2::500, 3], events[3::5, 4] = 262_143, 0, 262_143, 262_143
+    events[::100, 0], events[1::200, 2], events[2::500, 3], events[3::5, 4] = 262_143, 0, 40_000, 262_143
+    events[4::500, 5] = 262_143  # Rare, bright cells.
     result = cytodist.preprocess([tube(events)])
     assert result.removed[0]["margins"] == 170 and "saturated_channels" in codes(result)
     assert result.spec["prepare"]["clean"]["margins"] == {
         "min": {"SSC-A": 0},
-        "max": {"FSC-A": 262_143, "FITC-A": 262_143},
+        "max": {"FSC-A": 262_143, "FITC-A": 40_000},
     }
 
 
@@ -183,7 +184,11 @@ def test_a_step_can_be_switched_off(rng, off):
         ("LIVE DEAD Blue-A", {}, True),
         ("PerCP-A :: 7-AAD", {}, True),
         ("7-AAD-A :: CD69", {}, False),
-        ("BV510-A :: PD-L1", {}, False),
+        *((f"BV510-A :: {label}", {}, True) for label in ("GhostRed780", "SytoxBlue", "LD BV510", "PI", "FixViab")),
+        *(
+            (f"BV510-A :: {label}", {}, False)
+            for label in ("PD-L1", "CD69 7-AAD", "CD4 PE/PI", "H-2 Ld", "PI-9", "DEAD-box DDX4", "Calcein viability")
+        ),
         ("BV510-A :: stain", {}, False),
         ("BV510-A :: stain", {"clean": {"viability": "stain"}}, True),
         ("BV510-A", {"panel": {"table": "channel,marker,kind\nFITC-A,CD3,\nBV510-A,x1,viability"}}, True),
@@ -263,6 +268,25 @@ def test_a_reference_freezes_the_boundaries(rng, tmp_path):
     assert cytodist.neighbors([without_height], library).removed[0].keys() == {"debris"}
 
 
+def test_a_reference_of_clean_tubes_still_cleans_a_dirty_query(rng):
+    library = cytodist.build_reference(dirty_tubes(rng, debris=0))
+    assert cytodist.neighbors(dirty_tubes(rng, 1), library).removed[0].keys() == {"debris", "doublets", "viability"}
+
+
+@pytest.mark.parametrize("count", [100, 450, 600, 1500])
+def test_small_tubes_are_cleaned_like_the_rest_unless_their_gain_differs(rng, count):
+    events, truths = zip(*(raw_events(rng, count=count, debris=0.3) for _ in range(8)), strict=True)
+    small = [tube(scaled(own, 0.4 if k < 2 else 1)) for k, own in enumerate(events)]
+    for k, (is_kept, truth) in enumerate(zip(kept(small + dirty_tubes(rng)), truths, strict=False)):
+        assert is_kept[truth == "cell"].mean() > 0.9 and (k < 2 or is_kept[truth == "debris"].mean() < 0.25)
+
+
+@pytest.mark.parametrize("dirt", [{"dead": 0.985}, {"debris": 0.9}], ids=str)
+def test_the_worst_tube_takes_the_boundary_of_the_others(rng, dirt):
+    events, truth = raw_events(rng, count=20_000, **dirt)
+    assert kept([tube(events), *dirty_tubes(rng)])[0][truth != "cell"].mean() < 0.1
+
+
 def test_clean_up_that_removes_nothing_changes_no_number(rng):
     tubes, prepare = dirty_tubes(rng, debris=0), {"channels": ["CD3", "CD14"]}
     tubes[0] = tube(np.where(np.arange(8) == 1, np.nan, tubes[0].events.values))
@@ -292,6 +316,8 @@ def test_the_order_of_rows_and_samples_and_the_format_do_not_matter(rng, tmp_pat
         ({"doublets": {"channel": "SSC-A", "over": "SSC-H", "max": 2}}, PreparationError, "which no sample has"),
         ({"debris": {"channel": "FSC-A", "min": 1e9}}, PreparationError, "no events left after removing debris"),
         ({"debris": {"channel": "FSC-A", "min": 2, "max": 1}}, InputError, "min is above its max"),
+        ({"margins": {"max": {"FSC-X": 1}}}, PreparationError, "margins names 'FSC-X'"),
+        ({"debris": {"min": 1}}, InputError, "debris.channel: Field required"),
         ({"dead": True}, InputError, "No such field"),
     ],
 )
@@ -308,3 +334,13 @@ def test_real_tubes_are_cleaned_as_their_author_gated_them(public):
         theirs = np.unpackbits(np.load(public / f"data/raw/ot_kept/{sample.name}.keep.npy"), count=50_000)
         assert 2 * (ours & theirs).sum() / (ours.sum() + theirs.sum()) > 0.92
     assert cytodist.explain(*tubes, prepare=prepare, permutations=0).markers[0]["marker"] == "CD69"
+
+
+def test_real_gated_tubes_are_left_alone(public):
+    folder, tubes = public / "data/cohorts/ot_activation_lsrii", []
+    for k in (1, 25):
+        [raw] = cytodist.read(folder / f"Activation_{k}.fcs")
+        is_kept = np.unpackbits(np.load(public / f"data/raw/ot_kept/{raw.name}.keep.npy"), count=50_000) > 0
+        tubes.append(tube(raw.events.values[is_kept], channels=[channel.name for channel in raw.header.channels]))
+    panel = {"table": (folder / "markers.csv").read_text()}
+    assert np.concatenate(kept(tubes, panel=panel, compensation=dict(raw.header.spillover))).mean() > 0.98

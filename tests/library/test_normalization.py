@@ -105,7 +105,7 @@ def test_a_later_batch_needs_its_control_but_no_group(rng):
         cytodist.neighbors([query], library)
     members = [made(rng, "A", group=group)[0] for group in "xy"]
     library = cytodist.build_reference(members, prepare=AS_IS | {"normalize": {"by": "batch", "keep": "group"}})
-    assert "small_batches" in codes(cytodist.neighbors([query], library))
+    assert {"small_batches", "no_group"} <= codes(cytodist.neighbors([query], library))
     with pytest.raises(PreparationError, match="'B' share no value of 'group'"):
         cytodist.neighbors([made(rng, "B", group="z")[0]], library)
 
@@ -121,7 +121,7 @@ def test_the_resolved_spec_replays_on_any_of_the_samples(rng):
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 2**32), st.integers(1, 400), st.sampled_from([1e-6, 1, 1e6]))
+@given(st.integers(0, 2**32), st.integers(25, 400), st.sampled_from([1e-6, 1, 1e6]))
 def test_every_curve_rises_and_is_never_steep(seed, count, unit):
     """The controls are unlike each other and narrow, and the other tubes reach far beyond them."""
     rng = np.random.default_rng(seed)
@@ -173,6 +173,12 @@ def test_designs_that_cannot_work_are_refused_by_name(rng, normalize, error, wor
 def test_a_batch_of_one_tube_is_aligned_with_a_warning(rng):
     result = normalised(study := [made(rng, batch) for batch in "AAAB"])
     assert error_of(study, result) < 0.08 and result.warnings[0]["message"].endswith(": B.")
+
+
+def test_a_nearly_empty_control_is_refused(rng):
+    empty = cytodist.from_array(np.eye(4) * 3, metadata={"batch": "B", "role": "anchor"})
+    with pytest.raises(PreparationError, match="controls of the batches 'B' have fewer than 25 events"):
+        normalised([*controlled(rng, "A", 0), (empty, None)], **BY_CONTROLS)
 
 
 def test_one_batch_is_left_as_it_is(rng):

@@ -100,7 +100,7 @@ def test_mistakes_leave_no_file(result, tmp_path, monkeypatch):
 
 def annotated(rng, values=None):
     obs = {"sample_id": ["b", "a"] * 50, "weight": [70, 80] * 50, "leiden": ["1", "2", "T", "1"] * 25}
-    obs |= {"n_counts": rng.random(100), "FSC-A": rng.normal(5e4, 1e3, 100)}
+    obs |= {"n_counts": rng.random(100), "FSC-A": rng.normal(5e4, 1e3, 100), "phase": np.full(100, 1j)}
     var = pd.DataFrame({"channel": ["FITC-A", "PE-A"]}, index=["CD4", "CD8"])
     values = rng.normal(2, 1, (100, 2)) if values is None else values
     return anndata.AnnData(values, pd.DataFrame(obs, index=np.arange(100).astype(str)), var)

@@ -32,7 +32,7 @@ def test_every_error_code_is_described():
     )
 
 
-def test_schemathesis_finds_no_fault(stack, tmp_path):
+def test_schemathesis_finds_no_fault(stack, servers, tmp_path):
     """This server lists no webhook host, so no generated callback is ever sent."""
     with stack.start().client() as client:
         client.distances(ids := upload_cohort(client, 0, 3, 50, 2))
@@ -48,7 +48,13 @@ def test_schemathesis_finds_no_fault(stack, tmp_path):
         "none",
         "--no-color",
     ]
-    options += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+    # The phase "coverage" is slow, and is about the checking of requests, in which the storage has no part.
+    options += [
+        "--phases",
+        "examples,fuzzing" if servers else "examples,coverage,fuzzing",
+        "--suppress-health-check",
+        "all",
+    ]
     command = [Path(sys.executable).with_name("schemathesis"), "run", COMMITTED, "--url", stack.url, *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-6000:]

@@ -45,6 +45,8 @@ def check_format_1(stack, known):
                 assert found["result"].pop("kind") == found["kind"]
                 provenance = found["result"].pop("provenance")
                 assert provenance["version"] == "0.1.0" and all(each["sha256"] for each in provenance["inputs"])
+            if "frozen" in found:
+                assert found["frozen"]["prepare"].pop("clean") == "none"
             assert {field: found[field] for field in reply} == reply, path
         for endpoint, request, field, value in known["requests"]:
             found = client.run(endpoint, **request)[field]
@@ -117,6 +119,7 @@ def test_format_2_opens_whole(stack, tmp_path):
         "distances": "distances",
         "explanation": "explanations",
         "analysis": "analyses",
+        "preparation": "preparations",
     }
     with stack.start().client(known["key"]) as client:
         for path, reply in known["replies"].items():
@@ -126,7 +129,7 @@ def test_format_2_opens_whole(stack, tmp_path):
             )
         for replay in known["replays"]:
             found = client.run(f"/v1/{endpoints[replay['kind']]}", **replay["result"]["spec"])
-            for field in replay["result"].keys() & {"matrix", "queries", "distance", "ordination"}:
+            for field in replay["result"].keys() & {"matrix", "queries", "distance", "ordination", "rows"}:
                 assert numbers_in(found[field]) == pytest.approx(numbers_in(replay["result"][field]), nan_ok=True)
         for id, content in known["files"].items():
             assert client.request("GET", f"/v1/samples/{id}/file").content.hex() == content

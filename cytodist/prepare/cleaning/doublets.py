@@ -40,21 +40,25 @@ def _widest_single_cells(widths: Floats, heights: Floats, usual: float) -> float
     bands = np.rint(np.log(widths / usual) / BAND).clip(-1, 40).astype(np.intp) + 1
     counts = np.bincount(bands, minlength=2)
     levels = np.bincount(bands, np.log(heights), minlength=2) / np.maximum(counts, 1)
-    largest = widest = 1  # The band of the usual width.
+    last_large = last_single = 1  # These are numbers of bands, and band 1 holds the usual width.
     for band in np.flatnonzero(counts >= MIN_BAND_SHARE * len(widths)).tolist():
-        growth = levels[band] - levels[largest]
-        is_same_cells = 1 < largest == band - 1 and counts[band] > counts[largest] and growth > -2 * BAND
-        if band > largest and (growth >= BAND * (band - largest) or is_same_cells):
-            largest = widest = band
-        elif band == widest + 1 and levels[band] - levels[1] < math.log(MIN_DOUBLET_HEIGHT):
-            widest = band
-    return usual * math.exp(BAND * (widest - 1))
+        growth = levels[band] - levels[last_large]
+        are_larger_cells = growth >= BAND * (band - last_large)
+        is_rising_to_their_peak = (
+            1 < last_large == band - 1 and counts[band] > counts[last_large] and growth > -2 * BAND
+        )
+        is_too_low = levels[band] - levels[1] < math.log(MIN_DOUBLET_HEIGHT)
+        if band > last_large and (are_larger_cells or is_rising_to_their_peak):
+            last_large = last_single = band
+        elif band == last_single + 1 and is_too_low:
+            last_single = band
+    return usual * math.exp(BAND * (last_single - 1))
 
 
 def by_width(widths: Floats, heights: Floats) -> Evidence:
     """Judge each event's pulse width, which may be its area over its height."""
     is_measured = (widths > 0) & (heights > 0)
-    if np.count_nonzero(is_measured) < max(MIN_EVENTS, 0.9 * len(widths)):
+    if np.count_nonzero(is_measured) < 0.9 * len(widths):
         return Evidence(reason=NO_RIDGE, low=math.inf)
     if not is_measured.all():
         widths, heights = widths[is_measured], heights[is_measured]
@@ -76,14 +80,14 @@ def by_width(widths: Floats, heights: Floats) -> Evidence:
 def by_dna(dna: Floats, lengths: Floats) -> Evidence:
     """Judge a mass cytometer's events. Doublets have twice the DNA and, unlike dividing cells, are longer too."""
     logs = np.sort(np.log(dna[dna > 1]))
-    left_alone = Evidence(reason=NO_DOUBLETS, low=float(np.quantile(dna, 0.95)))
+    no_boundary = Evidence(reason=NO_DOUBLETS, low=float(np.quantile(dna, 0.95)))
     if len(logs) < MIN_EVENTS:
-        return left_alone
+        return no_boundary
     usual, deviation = narrowest(logs, ONE_DEVIATION)
     boundary = math.exp(usual + max(math.log(MIN_DOUBLET_DNA), 3 * deviation))
     is_above = dna > boundary
     if boundary > MAX_DOUBLET_DNA * math.exp(usual) or not 2 * MIN_SHARE < is_above.mean() < MAX_SHARE:
-        return left_alone
+        return no_boundary
     if np.median(lengths[is_above]) < MIN_LENGTHENING * np.median(lengths[~is_above]):
-        return left_alone
+        return no_boundary
     return Evidence(boundary, low=boundary / 1.12, high=boundary * 1.12)

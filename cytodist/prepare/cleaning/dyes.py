@@ -8,13 +8,18 @@ from cytodist.prepare.matching import SampleChannels
 from cytodist.sample import Channel, Header
 from cytodist.specs.cleaning import Boundary
 from cytodist.specs.prepare import Prepare
-from cytodist.text.names import name_key, names_antigen, split_pulse
+from cytodist.text.names import name_key, names_antigen, split_pulse, without_dyes
 
-_DEAD_CELL_DYE = re.compile(
-    r"\b(live ?dead\w*|dead|l d|ld|viab\w*|via|vivid|zombie\w*|ghost|fv[sd] ?\d*|fixable|viakrome|viadye)\b"
+_VIABILITY = re.compile(
+    r"\b(live ?dead\w*|l d|(fix)?viab\w*|vivid|zombie\w*|ghost\w*|fv[sd] ?\d*|viakrome\w*|viadye\w*)\b"
 )
-_DNA_DYE = re.compile(r"\b(dapi|hoechst(?! 33342)|7 ?aad|pi|propidium|sytox|to ?pro ?\d?|draq ?7|helix np)\b")
-"""Dyes that mark dead cells, but that are also used to stain the DNA of all cells."""
+_COLOURS = r"near|n?ir|uv|violet|blue|aqua|green|yellow|orange|red|far|fixable|dye|stain|cells?|dump|iodide|a|\d{3,5}"
+_SHORT_NAME = re.compile(rf"(({_COLOURS}|cd\d+[a-z]?) )*(ld(nir)?|dead|via)( ({_COLOURS}|cd\d+[a-z]?))*")
+"""Words that are also parts of antigens' names, as in H-2 Ld. They name a dye only alone, or in a dump channel."""
+_DNA_DYE = re.compile(
+    rf"(dapi|hoechst(?! 33342)|7 ?aad|pi|propidium|sytox\w*|to ?pro ?\d?|draq ?7|helix np)( ({_COLOURS}))*"
+)
+"""Dyes that mark dead cells, but that also stain the DNA of all cells, and after which detectors are named."""
 DNA_CONTENT_SPAN = 10
 """A dye stains all cells if three quarters of the events are within this factor of the brightest."""
 
@@ -26,23 +31,21 @@ def _label(layout: SampleChannels, column: int) -> str:
     """
     name, marker = layout.names[column], layout.markers[column]
     is_heading = not split_pulse(name)[1] and any(map(names_antigen, layout.names))
-    return name_key(marker or name) if marker or is_heading or _DEAD_CELL_DYE.search(name_key(name)) else ""
+    return name_key(marker or name) if marker or is_heading or _VIABILITY.search(name_key(name)) else ""
 
 
-def _stains_all_cells(channels: Sequence[Channel]) -> bool:
-    return all(DNA_CONTENT_SPAN * channel.profile.p25 > channel.profile.p99 for channel in channels)
+def _is_dye(label: str, channels: Sequence[Channel]) -> bool:
+    """Tell whether a label names a dye that is bright in dead cells only. Calcein is bright in live ones."""
+    if _DNA_DYE.fullmatch(label):
+        return not all(DNA_CONTENT_SPAN * channel.profile.p25 > channel.profile.p99 for channel in channels)
+    return bool(_VIABILITY.search(label) or _SHORT_NAME.fullmatch(without_dyes(label))) and "calcein" not in label
 
 
 def _labelled_dyes(layout: SampleChannels, headers: Sequence[Header]) -> set[int]:
     """Return the columns whose labels name a viability dye, unless dead cells are what the panel measures."""
     kinds = [channel.kind for channel in layout.channels]
     labels = {k: _label(layout, k) for k, kind in enumerate(kinds) if kind in ("marker", "unlabelled")}
-    dyes = {
-        k
-        for k, label in labels.items()
-        if _DEAD_CELL_DYE.search(label)
-        or (_DNA_DYE.search(label) and not _stains_all_cells([header.channels[k] for header in headers]))
-    }
+    dyes = {k for k, label in labels.items() if _is_dye(label, [header.channels[k] for header in headers])}
     is_apoptosis_assay = any("annexin" in label for label in labels.values())
     has_other_markers = any(kinds[k] == "marker" for k in labels.keys() - dyes)
     return dyes if has_other_markers and not is_apoptosis_assay else set()

@@ -11,6 +11,10 @@ from cytodist.prepare.valleys import Density
 MIN_EVENTS = 500
 MIN_SHARE = 0.005
 """A boundary is fitted only if it removes at least this share of some sample."""
+MAX_CHANGE = 0.05
+"""A shared boundary may keep this share more or fewer events than a sample's own, apart from counting noise."""
+FLANK = 0.2
+"""A peak's flank starts this share of the way up from the valley."""
 ONE_DEVIATION = 0.383
 """The middle of a normal distribution that holds this share is one standard deviation wide."""
 TOO_FEW = f"There are fewer than {MIN_EVENTS} events, or they have weights."
@@ -48,8 +52,17 @@ def narrowest(ordered: Floats, share: float) -> tuple[float, float]:
     return float(ordered[start + count // 2]), float(ordered[start + count] - ordered[start])
 
 
-def gap_around(density: Density, valley: int, is_kept_above: bool) -> tuple[float, float]:
-    """Return the range around a valley in which a boundary would do. It keeps further from the peak that is kept."""
-    cell, lower, upper = density.valleys[valley], density.peaks[valley], density.peaks[valley + 1]
-    lower_rise, upper_rise = (0.7, 0.2) if is_kept_above else (0.2, 0.7)
-    return density.flank(cell, lower, lower_rise), density.flank(cell, upper, upper_rise)
+def gap_around(
+    density: Density, valley: int, boundary: float, events: int, *, is_kept_above: bool
+) -> tuple[float, float]:
+    """Return the range of boundaries that would do as well as a sample's own.
+
+    Such a boundary keeps about as many events, and stays off the flank of the peak that is kept.
+    """
+    below = float(np.interp(boundary, density.positions, density.below))
+    kept = 1 - below if is_kept_above else below
+    alike = density.positions[np.abs(density.below - below) <= MAX_CHANGE * kept + 2 * math.sqrt(kept / events)]
+    low, high = float(alike.min(initial=boundary)), float(alike.max(initial=boundary))
+    if is_kept_above:
+        return low, max(min(high, density.flank(density.valleys[valley], density.peaks[valley + 1], FLANK)), boundary)
+    return min(max(low, density.flank(density.valleys[valley], density.peaks[valley], FLANK)), boundary), high

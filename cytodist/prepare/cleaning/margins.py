@@ -4,15 +4,16 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from cytodist.prepare.cleaning.dyes import columns_of
+from cytodist.prepare.cleaning.sources import lacked_by_all
 from cytodist.prepare.cohort import Cohort
-from cytodist.prepare.quality import SATURATED_SHARE
 from cytodist.prepare.scale import MAX_DIM
-from cytodist.sample import Channel
+from cytodist.sample import Channel, Profile
 from cytodist.specs.cleaning import Boundary, Margins
 
 MIN_PILE = 10
 MAX_SCATTER_SHARE = 0.05
 """If more of a sample's events than this are off the scale in scatter, they are a population and are kept."""
+MAX_MARKER_SHARE = 0.003
 MAX_REMOVED_SHARE = 0.2
 """A margin that was fitted on other samples is not applied to one that has more than this share of its events there."""
 
@@ -23,14 +24,24 @@ class Margin(NamedTuple):
     is_top: bool
 
 
+def _is_tip_of_bright_cells(profile: Profile) -> bool:
+    """Tell whether the events at the top are few beside those just below it. Otherwise they may be rare cells."""
+    return profile.share_at_highest <= MAX_MARKER_SHARE and 10 * profile.p99 >= profile.highest
+
+
 def _ceiling(channels: list[tuple[Channel, int]]) -> float | None:
     """Return the top of one channel's scale, given the channel and the number of events in each sample."""
     top = max(channel.profile.highest for channel, _ in channels)
-    piles = [(own.profile.share_at_highest, events) for own, events in channels if own.profile.highest == top]
-    max_share = MAX_SCATTER_SHARE if channels[0][0].kind == "scatter" else SATURATED_SHARE
-    piles_up = top > MAX_DIM and any(share * events >= MIN_PILE for share, events in piles)
-    is_population = any(share > max_share and share * events >= MIN_PILE for share, events in piles)
-    return top if piles_up and not is_population else None
+    at_top = [
+        (own.profile, own.profile.share_at_highest * events) for own, events in channels if own.profile.highest == top
+    ]
+    if top <= MAX_DIM or all(count < MIN_PILE for _, count in at_top):
+        return None
+    if channels[0][0].kind == "scatter":
+        is_population = any(own.share_at_highest > MAX_SCATTER_SHARE and count >= MIN_PILE for own, count in at_top)
+    else:
+        is_population = any(not _is_tip_of_bright_cells(own) and round(count) > 2 for own, count in at_top)
+    return None if is_population else top
 
 
 def _has_floor(channels: list[tuple[Channel, int]]) -> bool:
@@ -66,6 +77,12 @@ def margins_of(margins: Margins, cohort: Cohort) -> list[list[Margin]]:
         ]
         for key, layout in layouts.items()
     }
+
+    lacking = [
+        name for name, *_ in ends if not any(columns_of(Boundary(channel=name), own) for own in layouts.values())
+    ]
+    if lacking and not cohort.is_frozen:
+        raise lacked_by_all(cohort, "margins", lacking)
 
     def is_reached(margin: Margin, channel: Channel) -> bool:
         return channel.profile.highest >= margin.value if margin.is_top else channel.profile.lowest <= margin.value

@@ -137,13 +137,10 @@ def why_off(cohort: Cohort, clean: Clean, step: CleaningStep) -> str | None:
     return "The request compares the dye as a channel." if step == "viability" and "viability" in kinds else None
 
 
-def _check_found(cohort: Cohort, clean: Clean, step: BoundaryStep, found: Sequence[Sources]) -> None:
-    """Refuse a boundary of the user's own whose channels no sample has, since that is probably a typing mistake."""
-    used = {own.of_boundaries[step].channels.channels for own in found if step in own.of_boundaries}
-    written = [boundary.channels for boundary in clean.boundaries(step) if boundary.fitted_at is None]
-    if written and not used:
-        listing = cohort.channels[0].listing()
-        raise PreparationError(f"prepare.clean.{step} names {quoted(written[0])}, which no sample has. {listing}")
+def lacked_by_all(cohort: Cohort, step: CleaningStep, names: Sequence[str]) -> PreparationError:
+    """Return the refusal of a request that names channels which no sample has. They are probably mistyped."""
+    listing = cohort.channels[0].listing()
+    return PreparationError(f"prepare.clean.{step} names {quoted(names)}, which no sample has. {listing}")
 
 
 def find_sources(cohort: Cohort, clean: Clean) -> list[Sources]:
@@ -171,5 +168,7 @@ def find_sources(cohort: Cohort, clean: Clean) -> list[Sources]:
     distinct = {(id(channels), id(spillover)): (channels, spillover) for channels, spillover in pairs}
     known = {key: sources_of(*pair) for key, pair in distinct.items()}
     for step in steps:
-        _check_found(cohort, clean, step, list(known.values()))
+        is_found = any(step in own.of_boundaries for own in known.values())
+        if (given := clean.boundaries(step)) and not (is_found or cohort.is_frozen):
+            raise lacked_by_all(cohort, step, given[0].channels)
     return [known[id(channels), id(spillover)] for channels, spillover in pairs]

@@ -130,8 +130,11 @@ class CleanStep(SurveyingStep[Findings], frozen=True):
 
     @classmethod
     def phrase(cls, spec: Prepare) -> str | None:
-        clean = spec.clean
-        if isinstance(clean, str) or not (done := [REMOVALS[step].noun for step in STEPS if not clean.is_off(step)]):
+        if not isinstance(clean := spec.clean, Clean):
+            return None
+        limited = [step for step in BOUNDARY_STEPS if any(own.has_limit for own in clean.boundaries(step))]
+        steps = [step for step in STEPS if step in limited or not (step in BOUNDARY_STEPS or clean.is_off(step))]
+        if not (done := [REMOVALS[step].noun for step in steps]):
             return None
         return f"cleaned of {' and '.join(filter(None, [', '.join(done[:-1]), done[-1]]))}"
 
@@ -171,8 +174,13 @@ class CleanStep(SurveyingStep[Findings], frozen=True):
 
         return Operation(wanted, apply) if causes.any() else None
 
+    def _unfitted(self, step: BoundaryStep) -> bool | list[Boundary]:
+        """Return the setting of a step that found nothing. It stays on, since a reference's queries may need it."""
+        has_channels = any(step in own.of_boundaries for own in self.sources.distinct)
+        return has_channels and (self.asked.boundaries(step) or True)
+
     def resolve(self, spec: Prepare) -> Prepare:
-        """Write each step's boundaries into the spec, and switch off the steps that have none."""
+        """Write each step's boundaries into the spec, and switch off the steps that lack their channels."""
         if self.needs_survey:
             return spec
         has_time = any(own.time is not None for own in self.sources.distinct)
@@ -181,7 +189,7 @@ class CleanStep(SurveyingStep[Findings], frozen=True):
             "margins": self.margins if self.margins.min or self.margins.max else False,
         }
         for step, shared in self.shared.items():
-            settings[step] = shared[0] if len(shared) == 1 else shared or False
+            settings[step] = shared[0] if len(shared) == 1 else shared or self._unfitted(step)
         return spec.model_copy(update={"clean": Clean.model_validate(settings) if any(settings.values()) else "none"})
 
     def warnings(self, reports: Sequence[tuple[str, PreparationReport]]) -> list[Notice]:

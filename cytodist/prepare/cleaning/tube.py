@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from msgspec import Struct
@@ -10,15 +10,17 @@ from msgspec import Struct
 from cytodist.numeric.arrays import Floats, Mask
 from cytodist.prepare.blocks import weighted_sums, whole_columns
 from cytodist.prepare.cleaning import beads, dead_cells, debris, doublets
-from cytodist.prepare.cleaning.evidence import MIN_EVENTS, TOO_FEW, Evidence, quantile
+from cytodist.prepare.cleaning.evidence import MIN_EVENTS, TOO_FEW, Evidence
 from cytodist.prepare.cleaning.sources import Sources
 from cytodist.prepare.cleaning.stretches import Stretches, disturbed_stretches
+from cytodist.prepare.valleys import CERTAIN, LIKELY, Certainty
 from cytodist.sample import Events
 from cytodist.specs.cleaning import Boundary, BoundaryStep
 
 STAINED_FACTOR = 10
 """An event counts as stained if it is within this factor of the brightest 1% of the events."""
 JUDGED_EVENTS, MIN_JUDGED_EVENTS = 2000, 10
+MIN_SHAPED_EVENTS = 50
 
 
 class Findings(Struct):
@@ -62,6 +64,12 @@ class Tube:
         return np.asarray(np.searchsorted(edges.ravel(), self.columns[self.sources.time], "right") % 2 == 1)
 
 
+def _picked(values: Floats, count: int) -> Mask:
+    """Pick about `count` values of a size near 1 by their lower digits, so that their order does not matter."""
+    mixed = values * 1234.5678
+    return mixed - np.floor(mixed) < count / len(values)
+
+
 class TubeSurvey:
     """Judges one sample alone. Each step looks at the events that the earlier steps' own boundaries have left."""
 
@@ -71,8 +79,7 @@ class TubeSurvey:
 
     def _are_stained_below(self, sizes: Floats, valley: float) -> bool:
         """Tell whether most events below the valley, or just below it, carry a marker that the larger ones lack."""
-        mixed = sizes * (1234.5678 / valley)
-        is_picked = mixed - np.floor(mixed) < JUDGED_EVENTS / len(sizes)  # This ignores the order of the rows.
+        is_picked = _picked(sizes / valley, JUDGED_EVENTS)
         rows = np.flatnonzero(self.is_left)[is_picked]
         is_small, markers = sizes[is_picked] < valley, self.tube.values[rows][:, self.sources.markers]
         if is_small.all() or not is_small.any():
@@ -97,23 +104,36 @@ class TubeSurvey:
             heights = np.ones(len(values)) if areas is None else areas / np.where(values > 0, values, math.inf)
         return doublets.by_width(values, heights)
 
-    def _evidence(self, step: BoundaryStep, values: Floats) -> Evidence:
-        if len(values) < MIN_EVENTS or self.tube.is_weighted:  # It takes any boundary that leaves it a tenth.
-            ordered = np.sort(values) if len(values) else np.zeros(1)
-            if step == "debris":
-                return Evidence(reason=TOO_FEW, high=quantile(ordered, 0.9))
-            return Evidence(reason=TOO_FEW, low=quantile(ordered, 0.1))
+    def _judged(self, step: BoundaryStep, values: Floats, certainty: Certainty) -> Evidence:
         match step:
             case "beads":
                 return beads.by_bead_masses(np.sort(values))
             case "debris" if self.sources.has_dna:
                 return debris.by_dna(np.sort(values))
             case "debris":
-                return debris.by_scatter(np.sort(values), lambda valley: self._are_stained_below(values, valley))
+                return debris.by_scatter(np.sort(values), partial(self._are_stained_below, values), certainty)
             case "doublets":
                 return self._doublets(values)
             case "viability":
-                return dead_cells.by_dye(values, self.cofactor, self._left(self.sources.size))
+                return dead_cells.by_dye(values, self.cofactor, self._left(self.sources.size), certainty)
+
+    def _evidence(self, step: BoundaryStep, values: Floats) -> tuple[Evidence, float | None]:
+        """Return the evidence, and the boundary that the later steps should assume.
+
+        A valley that is only likely gives a sample no boundary of its own, but lets it take a shared one there.
+        """
+        is_small = len(values) < MIN_EVENTS or self.tube.is_weighted
+        certain = Evidence(reason=TOO_FEW) if is_small else self._judged(step, values, CERTAIN)
+        if certain.boundary is not None or not (is_small or step in ("debris", "viability")):
+            return certain, certain.boundary
+        if len(values) >= MIN_SHAPED_EVENTS:
+            likely = self._judged(step, values, LIKELY)
+        else:  # Its shape says nothing, so it takes any boundary that keeps most of it.
+            middle = float(np.median(values)) if len(values) else math.nan
+            likely = Evidence(low=middle, high=middle)
+        if step == "debris":
+            return Evidence(reason=certain.reason, high=likely.high), likely.boundary
+        return Evidence(reason=certain.reason, low=likely.low), likely.boundary
 
     def findings(self, tolerance: float) -> Findings:
         tube, sources, found = self.tube, self.sources, Findings(TOO_FEW, {})
@@ -124,7 +144,7 @@ class TubeSurvey:
         for step in sources.of_boundaries:
             values = tube.measured(step)
             self.is_left &= np.isfinite(values)
-            found.evidence[step] = self._evidence(step, values[self.is_left])
-            if (boundary := found.evidence[step].boundary) is not None:
+            found.evidence[step], boundary = self._evidence(step, values[self.is_left])
+            if boundary is not None:
                 self.is_left &= values >= boundary if step == "debris" else values <= boundary
         return found

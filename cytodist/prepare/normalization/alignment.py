@@ -14,14 +14,14 @@ from cytodist.numeric.arrays import Floats
 from cytodist.prepare.normalization import first_shifts
 from cytodist.prepare.normalization.curves import Curves
 from cytodist.prepare.normalization.design import ANY_GROUP
-from cytodist.prepare.normalization.kinds import split_by_kind
+from cytodist.prepare.normalization.hidden_groups import split_into_hidden_groups
 from cytodist.prepare.normalization.populations import (
     Batch,
-    BatchGroup,
+    BatchProfile,
     FittedTarget,
-    Group,
+    GroupProfile,
     Populations,
-    described,
+    profiles_by_group,
 )
 
 STRIDES = (1, 3, 1.3, 2, 1)
@@ -39,21 +39,20 @@ A smaller difference can come from which samples the batch happens to hold, and 
 """
 
 
-def _common_mix(own: BatchGroup, wanted: Group, target: FittedTarget) -> tuple[Floats, Floats]:
+def _common_mix(batch: BatchProfile, wanted: GroupProfile, target: FittedTarget) -> tuple[Floats, Floats]:
     """Return the weights of the batch's populations and of the target's, with a row for each channel."""
-    ours, theirs = own.group.shares, wanted.shares
-    common, difference = np.minimum(ours, theirs), np.abs(ours - theirs)
-    by_chance = CHANCE_ERRORS * target.spreads / np.sqrt(len(own.sample_shares))
-    by_staining = np.clip(difference - by_chance, 0, STAINING_SPREADS * target.spreads)
-    mixes = [common + by_staining * (ours > theirs), common + by_staining * (theirs > ours)]
+    excess, common = batch.group.shares - wanted.shares, np.minimum(batch.group.shares, wanted.shares)
+    by_chance = CHANCE_ERRORS * target.spreads / np.sqrt(len(batch.sample_shares))
+    by_staining = np.clip(np.abs(excess) - by_chance, 0, STAINING_SPREADS * target.spreads)
+    batch_mix, target_mix = common + by_staining * (excess > 0), common + by_staining * (excess < 0)
     # Staining moves no events across a valley, so each of a channel's peaks gets the same weight on both sides.
-    of_peaks = [target.populations.share_a_peak() @ mix for mix in mixes]
-    weights = min(own.group.weight, wanted.weight) * np.minimum(*of_peaks)
-    first, second = (mix * weights / np.maximum(peaks, 1e-300) for mix, peaks in zip(mixes, of_peaks, strict=True))
-    return first, second
+    same_peak = target.populations.same_peak_matrix()
+    batch_peaks, target_peaks = np.maximum(same_peak @ batch_mix, 1e-300), np.maximum(same_peak @ target_mix, 1e-300)
+    peaks = min(batch.group.weight, wanted.weight) * np.minimum(same_peak @ batch_mix, same_peak @ target_mix)
+    return batch_mix * (peaks / batch_peaks), target_mix * (peaks / target_peaks)
 
 
-def _mixed_quantiles(groups: Sequence[Group], weights: Sequence[Floats]) -> Floats:
+def _mixed_quantiles(groups: Sequence[GroupProfile], weights: Sequence[Floats]) -> Floats:
     """Return a row of `MATCHED` quantiles for each channel, from a weighted mix of the groups' populations."""
     table = np.concatenate([group.quantiles for group in groups])
     values, masses = table.reshape(-1, table.shape[2]).T, np.repeat(np.hstack(weights), table.shape[1], axis=1)
@@ -64,7 +63,7 @@ def _mixed_quantiles(groups: Sequence[Group], weights: Sequence[Floats]) -> Floa
     return np.array([np.interp(MATCHED, rank[is_there], value[is_there]) for rank, value, is_there in rows])
 
 
-def _improved(curves: Curves, batch: Mapping[str, BatchGroup], target: FittedTarget, stride: float) -> Curves:
+def _improved(curves: Curves, batch: Mapping[str, BatchProfile], target: FittedTarget, stride: float) -> Curves:
     """Return the curves that match a batch to the target. If the two have no population in common, keep `curves`."""
     pairs = [(own, target.group(name)) for name, own in batch.items()]
     ours, theirs = zip(*(_common_mix(own, wanted, target) for own, wanted in pairs), strict=True)
@@ -79,7 +78,7 @@ def _improved(curves: Curves, batch: Mapping[str, BatchGroup], target: FittedTar
 def target_of(batches: Sequence[Batch], curves: Sequence[Curves]) -> FittedTarget:
     """Return the average of batches whose curves are known."""
     populations = Populations.of(batches, curves)
-    each = [described(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
+    each = [profiles_by_group(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
     return FittedTarget.of_batches(populations, each, curves)
 
 
@@ -89,7 +88,7 @@ def _averaged(
     """Move each batch towards the average of all, again and again. A group of only one batch gives no direction."""
     batches_with = Counter(name for batch in batches for name in batch)
     for stride in STRIDES:
-        each = [described(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
+        each = [profiles_by_group(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
         target = FittedTarget.of_batches(populations, each, curves)
         shared = ({name: group for name, group in batch.items() if batches_with[name] > 1} for batch in each)
         curves = [
@@ -103,10 +102,10 @@ def align_with_each_other(batches: Sequence[Batch]) -> tuple[Sequence[Curves], F
     first_curves = first_shifts.towards_each_other(batches)
     populations = Populations.of(batches, first_curves)
     curves, target = _averaged(batches, first_curves, populations)
-    if (of_kinds := split_by_kind(batches, curves)) is batches:
+    if (regrouped := split_into_hidden_groups(batches, curves)) is batches:
         return curves, target
-    curves, _ = _averaged(of_kinds, first_shifts.towards_each_other(of_kinds), populations)
-    each = [described(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
+    curves, _ = _averaged(regrouped, first_shifts.towards_each_other(regrouped), populations)
+    each = [profiles_by_group(batch, own, populations.centres) for batch, own in zip(batches, curves, strict=True)]
     return curves, FittedTarget.of_batches(populations, each, curves)
 
 
@@ -115,5 +114,5 @@ def align_with(target: FittedTarget, batch: Batch) -> Curves:
     batch = {name: samples for name, samples in batch.items() if name in (ANY_GROUP, *target.groups)}
     curves = first_shifts.towards(target, batch)
     for stride in STRIDES:
-        curves = _improved(curves, described(batch, curves, target.populations.centres), target, stride)
+        curves = _improved(curves, profiles_by_group(batch, curves, target.populations.centres), target, stride)
     return curves

@@ -52,6 +52,8 @@ def _check_linked(spec: Normalize, batches: Sequence[str], groups: Sequence[str 
 def groups_of(spec: Normalize, samples: Sequence[SampleInfo], batches: Sequence[str]) -> list[str | None]:
     """Return the group in which each sample is matched across batches, or None for a sample that is not a control."""
     new = set(batches) - spec.curves.keys()
+    if spec.keep and not spec.curves and all(value_of(own.metadata, spec.keep) is None for own in samples):
+        values_of(samples, spec.keep)  # This refuses the key, which is probably mistyped.
     if spec.controls:
         groups = [ANY_GROUP if _is_control(sample, spec) else None for sample in samples]
         if lacking := new - {batch for batch, group in zip(batches, groups, strict=True) if group is not None}:

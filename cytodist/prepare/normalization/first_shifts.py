@@ -7,7 +7,7 @@ import numpy as np
 from cytodist.metadata import as_groups
 from cytodist.numeric.arrays import Floats, indicators
 from cytodist.prepare.normalization.curves import Curves
-from cytodist.prepare.normalization.populations import Batch, FittedTarget, Group, all_events
+from cytodist.prepare.normalization.populations import Batch, FittedTarget, GroupProfile, all_events
 
 GRID, SMOOTHING, USUAL_SHIFT = 96, 1.5, 40
 """Densities are compared on a grid of this many cells. The other two are widths in cells."""
@@ -57,7 +57,7 @@ def towards_each_other(batches: Sequence[Batch]) -> list[Curves]:
 
 
 def towards(target: FittedTarget, batch: Batch) -> Curves:
-    def shifts_to(group: Group, samples: Sequence[Floats]) -> Floats:
+    def shifts_to(group: GroupProfile, samples: Sequence[Floats]) -> Floats:
         table, shares = group.quantiles[group.shares > 0], group.shares[group.shares > 0]
         return _shifts(samples, table.reshape(-1, table.shape[2]), np.repeat(shares, table.shape[1]))
 

@@ -26,7 +26,7 @@ def all_events(batch: Batch) -> Floats:
     return np.concatenate([points for samples in batch.values() for points in samples])
 
 
-class Group(NamedTuple):
+class GroupProfile(NamedTuple):
     """The populations of one group's samples, in one batch or in the target."""
 
     weight: float
@@ -44,15 +44,15 @@ class Group(NamedTuple):
         return cls(float(weights.sum()), masses.sum(axis=0) / weights.sum(), quantiles)
 
 
-class BatchGroup(NamedTuple):
+class BatchProfile(NamedTuple):
     """A group in one batch, before normalisation."""
 
-    group: Group
+    group: GroupProfile
     sample_shares: Floats
     """A row of population shares for each sample."""
 
 
-def described(batch: Batch, curves: Curves, centres: Floats) -> dict[str, BatchGroup]:
+def profiles_by_group(batch: Batch, curves: Curves, centres: Floats) -> dict[str, BatchProfile]:
     """Sort a batch's events into populations by where the curves put them, and describe each as it was measured."""
     found, total = {}, sum(len(points) for samples in batch.values() for points in samples)
     for name, samples in batch.items():
@@ -66,8 +66,8 @@ def described(batch: Batch, curves: Curves, centres: Floats) -> dict[str, BatchG
             if len(rows):
                 ordered = np.sort(points.take(rows, axis=0), axis=0)
                 quantiles[population] = ordered[(QUANTILES * len(rows)).astype(int)]
-        group = Group(len(points) / total, counts.sum(axis=0) / len(points), quantiles)
-        found[name] = BatchGroup(group, counts / counts.sum(axis=1, keepdims=True))
+        group = GroupProfile(len(points) / total, counts.sum(axis=0) / len(points), quantiles)
+        found[name] = BatchProfile(group, counts / counts.sum(axis=1, keepdims=True))
     return found
 
 
@@ -101,7 +101,7 @@ class Populations(NamedTuple):
             centres = _means(points, nearest(points, centres))
         return cls(centres, list(map(_valleys, np.sort(points.T.copy()))))
 
-    def share_a_peak(self) -> Floats:
+    def same_peak_matrix(self) -> Floats:
         """Return 1 for each channel and pair of populations that no valley of that channel separates, and else 0."""
         peaks = np.array(list(map(np.searchsorted, self.valleys, self.centres.T)))
         return np.asarray(peaks[:, :, None] == peaks[:, None, :], np.float64)
@@ -112,14 +112,14 @@ class FittedTarget(NamedTuple):
 
     populations: Populations
     spreads: Floats
-    groups: dict[str, Group]
+    groups: dict[str, GroupProfile]
 
     @classmethod
     def of_batches(
-        cls, populations: Populations, batches: Sequence[Mapping[str, BatchGroup]], curves: Sequence[Curves]
+        cls, populations: Populations, batches: Sequence[Mapping[str, BatchProfile]], curves: Sequence[Curves]
     ) -> Self:
         """Average the batches, each moved by its curves."""
-        moved: dict[str, list[Group]] = defaultdict(list)
+        moved: dict[str, list[GroupProfile]] = defaultdict(list)
         squares, freedom = np.zeros(len(populations.centres)), 0
         for batch, own in zip(batches, curves, strict=True):
             for name, (group, sample_shares) in batch.items():
@@ -127,23 +127,25 @@ class FittedTarget(NamedTuple):
                 squares += len(sample_shares) * sample_shares.var(axis=0)
                 freedom += len(sample_shares) - 1
         groups = {
-            name: Group.average(same, np.array([group.weight for group in same]) / len(batches))
+            name: GroupProfile.average(same, np.array([group.weight for group in same]) / len(batches))
             for name, same in sorted(moved.items())
         }
         return cls(populations, np.sqrt(squares / max(freedom, 1)), groups)
 
     @property
-    def whole(self) -> Group:
+    def whole(self) -> GroupProfile:
         """All the groups together."""
-        return Group.average(list(self.groups.values()), np.array([group.weight for group in self.groups.values()]))
+        return GroupProfile.average(
+            list(self.groups.values()), np.array([group.weight for group in self.groups.values()])
+        )
 
-    def group(self, name: str) -> Group:
+    def group(self, name: str) -> GroupProfile:
         return self.groups.get(name) or self.whole
 
     @classmethod
     def of_spec(cls, target: Target) -> Self:
         groups = {
-            name: Group(group.weight, np.array(group.shares), np.array(group.quantiles).transpose(0, 2, 1))
+            name: GroupProfile(group.weight, np.array(group.shares), np.array(group.quantiles).transpose(0, 2, 1))
             for name, group in target.groups.items()
         }
         populations = Populations(np.array(target.centres), list(map(np.array, target.valleys)))

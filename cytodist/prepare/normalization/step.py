@@ -17,8 +17,8 @@ from cytodist.prepare.functions import transformed_by_column, untransformed_by_c
 from cytodist.prepare.normalization import effect
 from cytodist.prepare.normalization.alignment import align_with, align_with_each_other, target_of
 from cytodist.prepare.normalization.curves import Curves
-from cytodist.prepare.normalization.design import groups_of
-from cytodist.prepare.normalization.populations import Batch, FittedTarget
+from cytodist.prepare.normalization.design import ANY_GROUP, groups_of
+from cytodist.prepare.normalization.populations import Batch, FittedTarget, all_events
 from cytodist.prepare.step import Block, Operation, PreparationReport, RawSample, SurveyingStep
 from cytodist.results.base import CommonFields
 from cytodist.results.preparation import Normalization
@@ -34,6 +34,8 @@ MIN_SAMPLE_EVENTS, MAX_REPEATS = 50, 10
 """Each sample counts the same in its batch, unless its events would have to be repeated more often than this."""
 EFFECT_EVENTS = 2048
 MIN_SAMPLES = 3
+MIN_EVENTS = 25
+"""A batch's curves cannot be fitted on fewer events."""
 
 
 class Drawn(Struct):
@@ -102,7 +104,8 @@ class NormalizationStep(SurveyingStep[Drawn], frozen=True):
             groups = [None if batch in spec.curves else group for batch, group in zip(batches, groups, strict=True)]
         sizes = Counter(batches[k] for k in distinct_by_hash(cohort.infos) if groups[k] is not None)
         new = set(batches) - spec.curves.keys()
-        if new and spec.curves and not (spec.target or sizes.keys() - new):
+        has_known_batch_to_fit_on = bool(sizes.keys() - new)
+        if new and spec.curves and not (spec.target or has_known_batch_to_fit_on):
             raise PreparationError(
                 f"prepare.normalize.curves lacks the batches {quoted(sorted(new))}, and the job holds nothing to align "
                 "them with. Leave out the curves, or use a reference."
@@ -155,6 +158,12 @@ class NormalizationStep(SurveyingStep[Drawn], frozen=True):
         """Return the curves of the batches that had none, and the target."""
         known = {name: self._curves_of(name) for name in pooled if name in self.spec.curves}
         new = {name: batch for name, batch in pooled.items() if name not in known}
+        if tiny := sorted(name for name, batch in new.items() if len(all_events(batch)) < MIN_EVENTS * MAX_REPEATS):
+            whose = "controls" if self.spec.controls else "samples"
+            raise PreparationError(
+                f"The {whose} of the batches {quoted(tiny)} have fewer than {MIN_EVENTS} events left, which is too few "
+                "to align them. Leave those batches out."
+            )
         if self.spec.target:
             fitted = FittedTarget.of_spec(self.spec.target)
         elif known:
@@ -216,7 +225,14 @@ class NormalizationStep(SurveyingStep[Drawn], frozen=True):
         return resolved.model_copy(update={"normalize": self.spec})
 
     def warnings(self, reports: Sequence[tuple[str, PreparationReport]]) -> list[Notice]:
+        lacks_group = self.spec.keep and not self.spec.controls
+        without_group = {batch for batch, group in zip(self.batches, self.groups, strict=True) if group == ANY_GROUP}
         return warn_about(
+            sorted(without_group) if lacks_group else (),
+            "no_group",
+            f"Some samples of these batches have no '{self.spec.keep}', so they are taken to be the usual mix. If they "
+            "are not, a part of their difference is removed, which controls would prevent",
+        ) + warn_about(
             self.small_batches,
             "small_batches",
             f"These batches have fewer than {MIN_SAMPLES} samples and no controls, so normalisation also removes what "

@@ -1,6 +1,7 @@
 """The hash of a job's request, which a retry under the same idempotency key must match."""
 
 from cytodist.specs.jobs import Candidate, ComparedByAnyRecipe, JobSpec
+from cytodist.specs.prepare import Prepare
 from cytodist.specs.summaries import Binning
 from cytodist.text.json import digest
 from cytodist_worker.records.jobs import JobRecord
@@ -19,6 +20,8 @@ def _as_release_0_1(value: object) -> object:
     """For each field that the request did not set, use the default of release 0.1, or drop it if 0.1 lacked it."""
     if isinstance(value, list):
         return list(map(_as_release_0_1, value))
+    if isinstance(value, Prepare):
+        return value.model_dump(mode="json", exclude={"clean"} - value.model_fields_set)
     if not isinstance(value, JobSpec | Candidate | Binning):
         return value
     fields = {name: _as_release_0_1(own) for name, own in value}

@@ -1,6 +1,6 @@
-"""Find two kinds of sample, such as infected and healthy, that the request does not name in `keep`.
+"""Find two groups of samples, such as infected and healthy, that the request does not name in `keep`.
 
-If one batch has more of one kind, matching whole batches would take a part of the kinds' difference for a batch effect.
+If one batch has more of one group, matching whole batches would remove a part of the groups' difference.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from cytodist.prepare.normalization.populations import Batch
 
 QUANTILES = (np.arange(8) + 0.5) / 8
 MIN_DIRECTION_SHARE = 0.5
-"""The kinds must differ in a direction that holds this share of the variation within the batches."""
+"""The groups must differ in a direction that holds this share of the variation within the batches."""
 MIN_DEVIATIONS, MIN_FREEDOM = 5, 4
 """They must lie this many standard deviations apart, as estimated with this many degrees of freedom."""
 
@@ -37,7 +37,7 @@ def _upper_part(scores: Floats) -> tuple[Mask, float]:
 
 
 def _clear_split(scores: Sequence[Floats]) -> list[Mask] | None:
-    """Return which samples of each batch are of the kind with the higher score, or None if there are no two kinds."""
+    """Return which samples of each batch are of the group with the higher score, or None if there are no two groups."""
     parts = list(map(_upper_part, scores))
     widest = max(gap for _, gap in parts)
     mixed = {k: is_upper for k, (is_upper, gap) in enumerate(parts) if gap > widest / 2}
@@ -49,8 +49,8 @@ def _clear_split(scores: Sequence[Floats]) -> list[Mask] | None:
     return split if freedom >= MIN_FREEDOM and widest**2 * freedom > MIN_DEVIATIONS**2 * squares else None
 
 
-def split_by_kind(batches: Sequence[Batch], curves: Sequence[Curves]) -> Sequence[Batch]:
-    """Return the batches with their samples in two groups, if they clearly are of two kinds. Else return `batches`."""
+def split_into_hidden_groups(batches: Sequence[Batch], curves: Sequence[Curves]) -> Sequence[Batch]:
+    """Return the batches with their samples in two groups, if they clearly are of two groups. Else return `batches`."""
     if any(batch.keys() != {ANY_GROUP} for batch in batches) or len(batches) == 1:
         return batches
     profiles = list(map(_profiles, batches, curves))
@@ -59,8 +59,8 @@ def split_by_kind(batches: Sequence[Batch], curves: Sequence[Curves]) -> Sequenc
         return batches
     if (split := _clear_split([own @ directions[0] for own in profiles])) is None:
         return batches
-    kinds = [np.where(is_upper, "upper", "lower") for is_upper in split]
+    groups = [np.where(is_upper, "upper", "lower") for is_upper in split]
     return [
-        {kind: list(compress(batch[ANY_GROUP], own == kind)) for kind in sorted(set(own.tolist()))}
-        for batch, own in zip(batches, kinds, strict=True)
+        {group: list(compress(batch[ANY_GROUP], own == group)) for group in sorted(set(own.tolist()))}
+        for batch, own in zip(batches, groups, strict=True)
     ]
