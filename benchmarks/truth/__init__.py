@@ -5,9 +5,9 @@ import sys
 import numpy as np
 
 from benchmarks.harness import public_files
-from benchmarks.truth import batches, cleaning, distance, flags, group_tests
+from benchmarks.truth import batches, cleaning, contrasts, distance, flags, group_tests
 
-PARTS = {own.__name__.split(".")[-1]: own for own in (distance, group_tests, flags, cleaning, batches)}
+PARTS = {own.__name__.split(".")[-1]: own for own in (distance, group_tests, flags, cleaning, batches, contrasts)}
 
 
 def run(seed, *parts):

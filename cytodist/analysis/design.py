@@ -70,17 +70,17 @@ class Design:
         """Turn a row for each sample into a row for each unit, by averaging the samples of each unit."""
         return rows if len(self.labels) == len(self.units) else means_by(self.units, rows)
 
-    def _within_blocks(self, rows: Floats) -> Floats:
+    def within_blocks(self, rows: Floats) -> Floats:
         return np.asarray(rows - means_by(self.blocks, rows)[self.blocks])
 
     @cached_property
     def _covariate_basis(self) -> Floats:
-        varying = self._within_blocks(self.covariates)
+        varying = self.within_blocks(self.covariates)
         return np.asarray(orth(varying, ROUNDING)) if (np.abs(varying) > ROUNDING).any() else varying[:, :0]
 
     def residuals(self, rows: Floats) -> Floats:
         """Return the residuals of each column, after the block means and the covariates are regressed out."""
-        rows, basis = self._within_blocks(rows), self._covariate_basis
+        rows, basis = self.within_blocks(rows), self._covariate_basis
         return rows - basis @ (basis.T @ rows) if basis.size else rows
 
     @property

@@ -7,10 +7,11 @@ judged alone.
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtri, digamma, polygamma, stdtrit
+from scipy.special import chdtri, stdtrit
 
 from cytodist.analysis.library import Library
 from cytodist.numeric.arrays import Floats
+from cytodist.numeric.moderation import prior_of, unbiased_logs
 from cytodist.results.references import ChannelDrift
 from cytodist.summaries.levels import ChannelLevels
 from cytodist.text.names import short_name
@@ -27,14 +28,10 @@ def moderated(variances: Floats, freedom: float) -> tuple[Floats, float]:
     channels always look steady by chance, so a variance below the channels' geometric mean is raised to that mean.
     Second, a channel may really be on a smaller scale, so no variance is raised past its own upper confidence limit.
     """
-    logs = np.log(variances[variances > 0])
+    logs = unbiased_logs(variances[variances > 0], freedom)
     if len(logs) < 2:
         return variances, freedom
-    logs += np.log(freedom / 2) - digamma(freedom / 2)
-    choices = np.geomspace(0.1, freedom * (len(logs) - 1), 200)
-    unexplained = logs.var(ddof=1) - polygamma(1, freedom / 2)
-    prior_freedom = float(choices[np.abs(polygamma(1, choices / 2) - unexplained).argmin()])
-    prior = np.exp(logs.mean() + digamma(prior_freedom / 2) - np.log(prior_freedom / 2))
+    prior, prior_freedom = prior_of(logs, freedom, max_freedom=freedom * (len(logs) - 1))
     blended = (prior_freedom * prior + freedom * variances) / (prior_freedom + freedom)
     upper_limits = np.where(variances > 0, variances * freedom / chdtri(freedom, 0.9999), np.inf)
     return np.minimum(np.maximum(blended, np.exp(logs.mean())), upper_limits), prior_freedom + freedom

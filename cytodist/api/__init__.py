@@ -1,6 +1,7 @@
 """The library's public functions. Each does the work of one computing endpoint, in this process and with no server."""
 
 from cytodist.analysis.library import Library
+from cytodist.api.contrasts import contrast
 from cytodist.api.jobs import analyse, distances, diversity, evaluate, explain
 from cytodist.api.points import emd
 from cytodist.api.preprocessing import preprocess
@@ -19,6 +20,7 @@ __all__ = [
     "Sample",
     "analyse",
     "build_reference",
+    "contrast",
     "distances",
     "diversity",
     "emd",

@@ -11,6 +11,7 @@ from cytodist.pipeline.interfaces import Catalog, TaskInputs
 from cytodist.pipeline.jobs import (
     addition,
     analysis,
+    contrast,
     distances,
     diversity,
     evaluation,
@@ -50,6 +51,8 @@ def _resolve_kind(spec: specs.AnyJobSpec, catalog: Catalog) -> ResolvedJob:
             return analysis.resolve(spec, catalog)
         case specs.PreparationSpec():
             return preparation.resolve(spec, catalog)
+        case specs.ContrastSpec():
+            return contrast.resolve(spec, catalog)
         case _:
             assert_never(spec)
 
@@ -84,5 +87,7 @@ def schedule(job: ResolvedJob, inputs: TaskInputs) -> Schedule:
             return analysis.AnalysisRun(job, inputs).schedule()
         case resolved.PreparationJob():
             return preparation.schedule(job, inputs)
+        case resolved.ContrastJob():
+            return contrast.ContrastRun(job, inputs).schedule()
         case _:
             assert_never(job)

@@ -37,6 +37,11 @@ def saving_seconds(events: int, channels: int) -> float:
     return preparing_seconds(events, channels) + 2e-8 * events * channels
 
 
+def population_seconds(pooled_events: int, channels: int) -> float:
+    """Return the time to find a contrast's populations. Choosing its findings takes about as long."""
+    return 0.03 + pooled_events * (1e-6 + 5e-8 * channels)
+
+
 def levels_seconds(events: int, channels: int) -> float:
     return 2e-8 * channels * events
 

@@ -12,6 +12,7 @@ from cytodist.specs.summaries import SummarySpec
 from cytodist.summaries.pool import events_per_sample
 
 PREPARING_COPIES = 2
+MEDIAN_COPIES = 4
 EXPLAINING_COPIES = 8
 """A permutation test holds both samples, their union, and the two parts that it deals the union into."""
 
@@ -73,6 +74,8 @@ def check_memory(job: resolved.ResolvedJob, limits: Limits) -> None:
             _check(limits, job.cohort, job.cohort.frozen.summary)
         case resolved.PreparationJob():
             _check(limits, job.cohort, summaries.FirstMoment())
+        case resolved.ContrastJob():
+            _check(limits, job.cohort, summaries.FirstMoment(), min_copies=MEDIAN_COPIES)
         case resolved.EvaluationJob():
             for candidate in job.spec.candidates or []:
                 _check(limits, job.cohort, candidate.summary)

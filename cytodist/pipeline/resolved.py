@@ -103,6 +103,12 @@ class PreparationJob(_Job):
     is_weighted: bool
 
 
+class ContrastJob(_Job):
+    kind: Literal["contrast"] = "contrast"
+    spec: specs.ContrastSpec
+    cohort: ResolvedCohort
+
+
 class AnalysisJob(_Job):
     """A resolved analysis. It reads a matrix and no events, so it can run after its samples have been deleted."""
 
@@ -127,7 +133,8 @@ ResolvedJob = Annotated[
     | ExplanationJob
     | EvaluationJob
     | AnalysisJob
-    | PreparationJob,
+    | PreparationJob
+    | ContrastJob,
     Field(discriminator="kind"),
 ]
 

@@ -28,6 +28,7 @@ TITLES: dict[JobKind, str] = {
     "evaluation": "Candidate measures compared",
     "analysis": "Batch or biology",
     "preparation": "Prepared events",
+    "contrast": "Which cells differ",
 }
 
 pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True)

@@ -5,6 +5,7 @@ from typing import get_args
 
 from cytodist.results.analysis import AnalysisResult
 from cytodist.results.base import Input, Provenance, Result
+from cytodist.results.contrast import ContrastResult
 from cytodist.results.distances import DistancesResult, DiversityResult
 from cytodist.results.evaluation import EvaluationResult
 from cytodist.results.events import PreparationResult
@@ -15,6 +16,7 @@ __all__ = [
     "AdditionResult",
     "AnalysisResult",
     "AnyResult",
+    "ContrastResult",
     "DistancesResult",
     "DiversityResult",
     "EvaluationResult",
@@ -38,6 +40,7 @@ AnyResult = (
     | EvaluationResult
     | AnalysisResult
     | PreparationResult
+    | ContrastResult
 )
 _MODEL_OF_KIND: dict[str, type[AnyResult]] = {
     get_args(model.__annotations__["kind"])[0]: model for model in get_args(AnyResult)

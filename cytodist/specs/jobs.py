@@ -14,7 +14,7 @@ from cytodist.text.json_objects import JsonObject
 
 JobKind = Literal[
     "distances", "diversity", "reference", "addition", "removal", "neighbors", "explanation", "evaluation", "analysis",
-    "preparation",
+    "preparation", "contrast",
 ]  # fmt: skip
 Ids = Annotated[list[Name], Field(min_length=1)]
 Linkage = Literal["average", "complete", "single"]
@@ -280,6 +280,17 @@ class AnalysisSpec(JobSpec):
     seed: Seed = 0
 
 
+class ContrastSpec(Prepared):
+    """Which cells differ between groups of samples."""
+
+    KIND = "contrast"
+    group: Name = Field(description="The metadata key to test. More than two different numbers are tested for a trend.")
+    baseline: Name | bool | float | None = Field(None, description="The group that the others are compared with")
+    batch: Name | None = None
+    subject: Name | None = Field(None, description="The metadata key of the donor, if donors have several samples")
+    fdr: float = Field(0.05, ge=1e-6, le=0.5, description="The false discovery rate among the findings")
+
+
 AnyJobSpec = (
     DistancesSpec
     | DiversitySpec
@@ -292,4 +303,5 @@ AnyJobSpec = (
     | EvaluationSpec
     | AnalysisSpec
     | PreparationSpec
+    | ContrastSpec
 )

@@ -70,6 +70,12 @@ def short_name(channel: str, marker: str | None) -> str:
     return without_metal(marker or channel) or channel
 
 
+def short_names(channels: Sequence[str], markers: Sequence[str | None]) -> list[str]:
+    """Return each channel's `short_name`, or the channels' own names if two of those would be equal."""
+    names = list(map(short_name, channels, markers))
+    return names if len(set(names)) == len(names) else list(channels)
+
+
 def split_heading(heading: str) -> tuple[str, str | None]:
     """Split headings such as `Comp-PE-A :: Perforin`, `PE-A___CD4` and `CD19|Nd142` into channel and marker."""
     name, marker = [*re.split(r"\s*::\s*|___|\|", heading, maxsplit=1), ""][:2]

@@ -24,7 +24,7 @@ from cytodist.specs.summaries import SumOfSquares, Supervised
 from cytodist.summaries.pool import pool_of_one
 from cytodist.summaries.types import Model, expect
 from cytodist.text.messages import quoted
-from cytodist.text.names import short_name
+from cytodist.text.names import short_names
 
 P_VALUE_MEANS = (
     "Counting noise only: cells were permuted between the two samples, so technical replicates get the smallest "
@@ -132,7 +132,6 @@ class ExplanationRun:
         first, second = (emd.movable(self.summarising.spec, model, sample.summary) for sample in samples)
         moves = emd.moves(self.metric, model, first, second)
         names, markers = self.preparation.channels, self.preparation.markers
-        short_names = list(map(short_name, names, markers))
         noise_floor = np.mean([sample.noise_floor for sample in samples])
         with np.errstate(divide="ignore", invalid="ignore"):
             distance_over_noise = float(moves.distance / noise_floor)
@@ -147,8 +146,6 @@ class ExplanationRun:
             p_value=self.test.p_value(),
             p_value_means=P_VALUE_MEANS,
             markers=marker_shares(moves, p, names, markers),
-            moves=largest_moves(
-                moves, p, short_names if len(set(short_names)) == len(names) else names, self.spec.moves
-            ),
+            moves=largest_moves(moves, p, short_names(names, markers), self.spec.moves),
         )
         return JobOutput(result)

@@ -1,7 +1,8 @@
 """Prepare a job's samples. A step that the headers cannot settle is first fitted by a survey of all the events."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache, partial
 from types import GenericAlias
 from typing import Generic, TypeVar, cast
 
@@ -30,7 +31,7 @@ MAX_KEPT_VALUES = 2_000_000
 class Survey(Generic[T]):
     """A stage that calls `look` on every sample, and collects one finding of type `T` from each.
 
-    A sample's finding is cached if `key_of` returns a key for it.
+    A sample's finding is cached if `key_of` returns a key for it. `cost` is the time as a multiple of the usual.
     """
 
     def __init__(
@@ -40,13 +41,15 @@ class Survey(Generic[T]):
         kind: type[T],
         look: Callable[[int], T],
         key_of: Callable[[int], str | None] = lambda _: None,
+        cost: float = 1,
     ) -> None:
         self._inputs, self._samples = preparing.inputs, preparing.samples
         self._kind, self._look, self._key_of = kind, look, key_of
-        seconds = [estimates.survey_seconds(sample.events, preparing.channels) for sample in preparing.samples]
+        seconds = [cost * estimates.survey_seconds(sample.events, preparing.channels) for sample in preparing.samples]
         self._batches = batches(seconds, preparing.inputs.min_task_seconds)
         output_type = cast(type[list[T]], GenericAlias(list, kind))
         self.stage = Stage(name, output_type, len(self._batches), self._run, sum(seconds))
+        self._output = lru_cache(2)(partial(self._inputs.outputs.get, self.stage))
 
     def _run(self, task: int) -> list[T]:
         batch = self._batches[task]
@@ -60,8 +63,16 @@ class Survey(Generic[T]):
         cached.store_new()
         return findings
 
+    def each_finding(self) -> Iterator[T]:
+        """Yield the samples' findings in order, with only one task's output in memory."""
+        return (finding for output in self._inputs.outputs.all(self.stage) for finding in output)
+
     def findings(self) -> list[T]:
-        return [finding for output in self._inputs.outputs.all(self.stage) for finding in output]
+        return list(self.each_finding())
+
+    def finding(self, index: int) -> T:
+        task = bisect_right(self._batches, index, key=lambda batch: batch.start) - 1
+        return self._output(task)[index - self._batches[task].start]
 
 
 class Preparing:

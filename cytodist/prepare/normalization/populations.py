@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cytodist.numeric.arrays import Floats, Ints
-from cytodist.numeric.cut_trees import grow
+from cytodist.numeric.arrays import Floats
+from cytodist.numeric.clusters import first_centres, improved_centres
 from cytodist.numeric.nearest import nearest
-from cytodist.numeric.statistics import group_moments
 from cytodist.prepare.normalization.curves import Curves, rounded
 from cytodist.prepare.valleys import Density
 from cytodist.specs.normalization import Target, TargetGroup
@@ -71,11 +70,6 @@ def profiles_by_group(batch: Batch, curves: Curves, centres: Floats) -> dict[str
     return found
 
 
-def _means(points: Floats, labels: Ints) -> Floats:
-    masses, means, _ = group_moments(points, np.ones(len(points)), labels, int(labels.max()) + 1)
-    return means[masses > 0]
-
-
 def _valleys(ordered: Floats) -> Floats:
     low, high = ordered[len(ordered) // 500], ordered[-1 - len(ordered) // 500]
     if not high > low + 1e-9 * abs(low):
@@ -96,9 +90,7 @@ class Populations(NamedTuple):
         drawn = (points[:: len(points) // each + 1] for points in map(all_events, batches))
         points = np.concatenate([own.applied(events) for own, events in zip(curves, drawn, strict=True)])
         count = min(POPULATIONS_PER_CHANNEL * points.shape[1], MAX_POPULATIONS)
-        centres = _means(points, grow(points, np.ones(len(points)), count, by_level=False)[1])
-        for _ in range(3):
-            centres = _means(points, nearest(points, centres))
+        centres = improved_centres(points, first_centres(points, count), 3)
         return cls(centres, list(map(_valleys, np.sort(points.T.copy()))))
 
     def same_peak_matrix(self) -> Floats:

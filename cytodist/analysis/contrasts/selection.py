@@ -1,0 +1,89 @@
+"""Report each change once, and control the false discovery rate over what is reported.
+
+One change makes many features significant. The feature whose signature explains the most of all the effects is
+reported, and the features that it explains are dropped. That is repeated on what is left.
+
+Benjamini and Hochberg's procedure grows more lenient with each discovery, so the dropped features would let false ones
+in. Here only the reported ones count as discoveries, as in the focused procedure of Katsevich, Sabatti and Bogomolov.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cytodist.analysis.contrasts.features import Features
+from cytodist.analysis.contrasts.model import Tests
+from cytodist.analysis.contrasts.signatures import Signatures
+from cytodist.numeric.arrays import Floats, Ints
+
+STATE_CANDIDATES, MIN_CANDIDATES_OF_A_CHANNEL = 240, 12
+"""Only the strongest features of each channel are tried, since each one's signature takes a pass over the events."""
+SIGNATURE_ERROR = 0.2
+"""A signature is not expected to come closer than this share of an effect."""
+MIN_UNEXPLAINED = 0.5
+SIMPLER_BONUS = 1.1
+"""A change in all cells is preferred to one in a population that explains less than this many times as much."""
+
+
+class Selected(NamedTuple):
+    comparison: int
+    feature: int
+    q_value: float
+
+
+class _Pursuit:
+    """Chooses the features to report for one comparison. `scores` are the p-values divided by their weights."""
+
+    def __init__(self, features: Features, tests: Tests, scores: Floats, signatures: Callable[[], Signatures]) -> None:
+        self._features, self._tests, self._scores = features, tests, scores
+        self._signature = cache(lambda feature: cached().of(feature, float(tests.effects[feature])))
+        cached = cache(signatures)
+
+    def _candidates(self, threshold: float) -> Ints:
+        features, order = self._features, np.argsort(self._scores, kind="stable")
+        order = order[self._scores[order] <= threshold]
+        channels = np.unique(features.channels[order])
+        each = max(MIN_CANDIDATES_OF_A_CHANNEL, STATE_CANDIDATES // max(len(channels), 1))
+        states = [order[features.is_state[order] & (features.channels[order] == c)][:each] for c in channels]
+        return np.concatenate([order[~features.is_state[order]], *states])
+
+    def chosen(self, threshold: float, weights: Floats) -> list[int]:
+        effects, errors, freedom = self._tests
+        left, chosen = self._candidates(threshold), []
+        scales, residuals = np.hypot(errors, SIGNATURE_ERROR * effects), effects.copy()
+        while len(left):
+            signatures = np.array([self._signature(k) * residuals[k] / effects[k] for k in left.tolist()])
+            misfits = np.log1p(((residuals - signatures) / scales) ** 2 / 4).sum(axis=1)
+            gains = np.log1p((residuals / scales) ** 2 / 4).sum() - misfits
+            best = int((gains * np.where(self._features.is_marker[left] & (gains > 0), SIMPLER_BONUS, 1)).argmax())
+            chosen.append(int(left[best]))
+            residuals -= signatures[best]
+            left = np.delete(left, best)
+            unexplained = Tests(residuals[left], errors[left], freedom[left])
+            is_significant = unexplained.p_values(residuals[left]) <= threshold * weights[left]
+            left = left[is_significant & (residuals[left] / effects[left] > MIN_UNEXPLAINED)]
+        return chosen
+
+
+def select(
+    features: Features, tests: Tests, fdr: float, signatures: Sequence[Callable[[], Signatures]]
+) -> list[Selected]:
+    """Return the findings, strongest first. `signatures` has a function for each comparison."""
+    weights = features.weights / len(tests.effects)
+    scores = tests.p_values(tests.effects) / weights
+    of_comparisons = (Tests(effects, errors, tests.freedom) for effects, errors in zip(*tests[:2], strict=True))
+    pursuits = list(map(partial(_Pursuit, features), of_comparisons, scores, signatures))
+    ordered = np.sort(scores, axis=None)
+    discoveries = int(np.max(np.flatnonzero(ordered <= fdr * np.arange(1, ordered.size + 1)), initial=-1)) + 1
+    found: list[tuple[float, int, int]] = []
+    while discoveries:
+        chosen = enumerate(pursuit.chosen(fdr * discoveries, weights) for pursuit in pursuits)
+        found = sorted((scores[comparison, k], comparison, k) for comparison, own in chosen for k in own)
+        if len(found) >= discoveries:
+            break
+        discoveries = len(found)
+    rates = np.array([score for score, *_ in found]) / np.arange(1, len(found) + 1)
+    q_values = np.minimum.accumulate(rates[::-1])[::-1].tolist()
+    return [Selected(comparison, k, q) for (_, comparison, k), q in zip(found, q_values, strict=True)]
