@@ -66,8 +66,10 @@ def without_metal(text: str) -> str:
 
 
 def short_name(channel: str, marker: str | None) -> str:
-    """Return what a person would call a channel: its marker without the mass tag, or else its name."""
-    return without_metal(marker or channel) or channel
+    """Return what a person would call a channel: its marker or else its name, without the mass tag or the dye."""
+    words = without_metal(marker or channel).split()
+    others = [word for word in words if not is_dye(word)]
+    return " ".join(others if others and not is_dye(" ".join(words)) else words) or channel
 
 
 def short_names(channels: Sequence[str], markers: Sequence[str | None]) -> list[str]:

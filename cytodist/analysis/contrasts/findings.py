@@ -142,7 +142,7 @@ class Contrast:
 
     def outcome(self, drawn: Sequence[Floats]) -> Outcome:
         """`drawn` holds some events of each sample."""
-        signatures = [partial(Signatures, self.features, self.totals, list(drawn), own) for own in self.weights]
+        signatures = [partial(Signatures, self.features, self.totals, drawn, own) for own in self.weights]
         findings = list(map(self._finding, select(self.features, self.tests, self.spec.fdr, signatures)))
         comparisons = list(map(self._comparison, range(len(self.weights))))
         return Outcome(findings, comparisons, self.names, self.shares, int(np.isfinite(self.tests.errors).sum()))

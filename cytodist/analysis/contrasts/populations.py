@@ -1,5 +1,7 @@
 """A tree of populations: many small clusters as its leaves, joined step by step up to all cells."""
 
+from functools import cached_property
+
 import numpy as np
 from msgspec import Struct
 
@@ -19,7 +21,7 @@ then joined early, as states of one population."""
 MAIN_POPULATIONS = 10
 
 
-class PopulationTree(Struct):
+class PopulationTree(Struct, dict=True):
     """Population 0 holds all cells, and each population comes before its children. It is a range of the leaves."""
 
     centres: Floats
@@ -32,7 +34,7 @@ class PopulationTree(Struct):
     is_main: Mask
     """Which populations are the main lineages. Each cell is in exactly one of them."""
 
-    @property
+    @cached_property
     def membership(self) -> Floats:
         """A row for each population, which is 1 in the columns of its leaves."""
         leaves = np.arange(len(self.centres))
