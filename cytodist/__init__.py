@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         read,
         rebuild_reference,
         remove_from_reference,
+        save_tables,
     )
     from cytodist.client import Client
     from cytodist.results import Result
@@ -61,6 +62,7 @@ __all__ = [
     "read",
     "rebuild_reference",
     "remove_from_reference",
+    "save_tables",
 ]
 
 

@@ -12,6 +12,7 @@ from cytodist.api.references import (
     rebuild_reference,
     remove_from_reference,
 )
+from cytodist.api.tables import save_tables
 from cytodist.io.files import from_anndata, from_array, read
 from cytodist.sample import Sample
 
@@ -34,4 +35,5 @@ __all__ = [
     "read",
     "rebuild_reference",
     "remove_from_reference",
+    "save_tables",
 ]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cytodist.results import (
         AdditionResult,
         AnalysisResult,
+        ContrastResult,
         DistancesResult,
         DiversityResult,
         EvaluationResult,
@@ -546,6 +547,56 @@ class Client(Connection):
             callback_url=callback_url,
         )
         return cast("PreparationResult", self.run("/v1/preparations", progress, timeout, **fields))
+
+    def contrast(
+        self,
+        samples: Sequence[StoredSample | str],
+        group: str,
+        *,
+        baseline: str | float | bool | None = None,
+        batch: str | None = None,
+        subject: str | None = None,
+        prepare: PrepareLike | None = None,
+        fdr: float | None = None,
+        name: str | None = None,
+        metadata: Mapping[str, object] | None = None,
+        keep_days: float | None = None,
+        callback_url: str | None = None,
+        progress: Progress | None = None,
+        timeout: float | None = None,
+    ) -> ContrastResult:
+        """Find the markers and populations that differ between groups of stored samples.
+
+        Parameters
+        ----------
+        samples, group, baseline, batch, subject, prepare, fdr
+            As in `cytodist.contrast`.
+        name, metadata, keep_days, callback_url, progress, timeout
+            See `Client`.
+
+        Returns
+        -------
+        ContrastResult
+
+        Examples
+        --------
+        >>> client.contrast(tubes, "group", batch="batch").findings[0]["group"]
+        'patient'
+        """
+        fields = given(
+            samples=sample_ids(samples),
+            group=group,
+            baseline=baseline,
+            batch=batch,
+            subject=subject,
+            prepare=prepare,
+            fdr=fdr,
+            name=name,
+            metadata=metadata,
+            keep_days=keep_days,
+            callback_url=callback_url,
+        )
+        return cast("ContrastResult", self.run("/v1/contrasts", progress, timeout, **fields))
 
     def build_reference(
         self,

@@ -6,6 +6,8 @@ import time
 import uuid
 from contextlib import closing
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 import httpx
@@ -13,11 +15,12 @@ import orjson
 
 from cytodist.client.ids import job_id
 from cytodist.errors import Problem, ServiceError
-from cytodist.text.json import to_json
+from cytodist.text.json import given, to_json
 
 if TYPE_CHECKING:
     from cytodist.results import AnyResult, Result
     from cytodist.results.events import EventFormat
+    from cytodist.results.tables import TableFormat
     from cytodist.specs.arguments import Progress
 
 RETRIED_STATUSES = {429, 502, 503, 504}
@@ -93,8 +96,9 @@ class Connection:
             raise _refusal(response.json())
         raise ServiceError(f"The server answered {response.status_code}.", "http_error", response.status_code)
 
-    def _download_events(self, job: str, format: EventFormat, file: BinaryIO) -> None:
-        with closing(self._send("GET", f"/v1/jobs/{job}/result", is_streamed=True, params={"format": format})) as reply:
+    def _download(self, job: str, format: EventFormat | TableFormat, file: BinaryIO, table: str | None = None) -> None:
+        query = given(format=format, table=table)
+        with closing(self._send("GET", f"/v1/jobs/{job}/result", is_streamed=True, params=query)) as reply:
             try:
                 file.writelines(reply.iter_bytes())
             except httpx.TransportError as error:
@@ -185,7 +189,7 @@ class Connection:
             if job["status"] == "succeeded":
                 result = read_result(job["kind"], job["result"] | {"job": job["id"]})
                 if result.kind == "preparation":
-                    result.set_writer(partial(self._download_events, job["id"]))
+                    result.set_writer(partial(self._download, job["id"]))
                 return result
             if job["status"] == "failed":
                 raise _refusal(job["error"])
@@ -228,3 +232,26 @@ class Connection:
         True
         """
         return self.request("GET", f"/v1/jobs/{job_id(job)}/report").text
+
+    def save_tables(self, job: Result | str, path: str | PathLike[str], *, table: str | None = None) -> None:
+        """Save a job's tables as `cytodist.save_tables` does, with the samples' metadata as it is now.
+
+        Parameters
+        ----------
+        job : Result or str
+            The job's result, or its id.
+        path, table
+            As in `cytodist.save_tables`.
+
+        Examples
+        --------
+        >>> client.save_tables(client.distances(tubes), "distances.xlsx")
+        """
+        from cytodist.results.saving import replacing  # The results' models are slow to import.
+        from cytodist.results.tables import format_of
+
+        id, format = job_id(job), format_of(path := Path(path))
+        if table is None and format != "xlsx":
+            table = self.request("GET", f"/v1/jobs/{id}/tables").json()["tables"][0]
+        with replacing(path) as file:
+            self._download(id, format, file, table)

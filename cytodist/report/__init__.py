@@ -6,12 +6,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cytodist.analysis.structure import dendrogram, ordination
 from cytodist.numeric.arrays import Floats
-from cytodist.report import figures, tables
+from cytodist.report import figures
 from cytodist.report.methods import methods
 from cytodist.results import AnalysisResult, AnyResult, DistancesResult
 from cytodist.results.analysis import Dendrogram, Ordination
 from cytodist.sample import Metadata
 from cytodist.specs.jobs import JobKind
+from cytodist.tables.shown import cell, shown_tables
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 """The page's content security policy."""
@@ -33,7 +34,7 @@ TITLES: dict[JobKind, str] = {
 
 pages = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
 pages.globals["policy"] = POLICY
-pages.filters["cell"] = tables.cell
+pages.filters["cell"] = cell
 
 
 def _structure(result: AnyResult) -> tuple[Dendrogram | None, Ordination | None]:
@@ -62,6 +63,6 @@ def render(result: AnyResult, metadata: Sequence[Metadata] = (), analysed_matrix
         traits=traits,
         heat_map=None if matrix is None else figures.heat_map(matrix, result.names, against, tree, traits),
         scatters=[figures.scatter(coordinates, result.names, trait) for trait in colourings or [None] if coordinates],
-        tables=tables.tables_of(result),
+        tables=shown_tables(result),
         methods=methods(result),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cytodist.prepare.preparation import phrases_of
-from cytodist.results import AnalysisResult, AnyResult, DistancesResult, DiversityResult, RemovalResult
+from cytodist.results import AnalysisResult, AnyResult, ContrastResult, DistancesResult, DiversityResult, RemovalResult
 from cytodist.results.distances import measure_of
 from cytodist.specs import jobs
 from cytodist.specs.recipe import Recipe
@@ -30,7 +30,7 @@ def _recipe(request: jobs.JobSpec, frozen: Recipe | None) -> Iterator[str]:
     recipe = frozen or request
     if isinstance(recipe, Recipe | jobs.Prepared):
         yield f"Events were {', then '.join(phrases_of(recipe.prepare))}."
-    if isinstance(request, jobs.PreparationSpec):
+    if isinstance(request, jobs.PreparationSpec | jobs.ContrastSpec):
         return
     if isinstance(request, jobs.ComparedByAnyRecipe | jobs.DiversitySpec) and request.depth:
         yield f"Up to {request.depth:,} events were drawn from each sample."
@@ -61,6 +61,24 @@ def _analysis(result: AnalysisResult) -> Iterator[str]:
             yield f"Samples with the same {spec.subject} were not taken to be independent."
 
 
+def _contrast(result: ContrastResult) -> Iterator[str]:
+    spec = result.request
+    yield (
+        f"Without regard to {spec.group}, events were clustered by k-means, and the clusters were joined into "
+        f"{len(result.populations) - 1} nested populations."
+    )
+    against = f"for a trend in the rank of {spec.group}" if result.is_trend else f"against {result.baseline}"
+    allowed = " and ".join(filter(None, (spec.batch, spec.subject)))
+    yield (
+        f"Abundances and mean marker levels were tested {against} by weighted linear models with moderated variances"
+        f"{f', allowing for {allowed}' if allowed else ''} ({result.tests:,} tests on {result.units:,} observations)."
+    )
+    yield (
+        "Changes that another finding explained were dropped, and the false discovery rate among the rest was "
+        f"controlled at {spec.fdr:g}."
+    )
+
+
 def _sentences(result: AnyResult) -> Iterator[str]:
     yield (
         f"{len(result.names):,} samples were analysed with cytodist {result.provenance['version']} on "
@@ -74,6 +92,8 @@ def _sentences(result: AnyResult) -> Iterator[str]:
         yield f"{listed(result.names)} was taken out of it."
     else:
         yield from _recipe(result.request, result.frozen_recipe)
+    if isinstance(result, ContrastResult):
+        yield from _contrast(result)
     if isinstance(result, DistancesResult | DiversityResult) and result.diversity:
         names = (measure_of(row).label.replace("_", " ") for row in result.diversity)
         yield f"Diversity was measured on the same summaries as {', '.join(names)}."

@@ -117,7 +117,9 @@ class Result(_Fields):
         parts = [name for name in ("matrix", "diversity", "ordination") if name in self]
         if part and parts:
             raise InputError(f"This result has no table '{part}'. It has {quoted(parts)}.")
-        raise InputError("Only distances, diversity and an analysis's coordinates come as a table. Use JSON.")
+        raise InputError(
+            "Only distances, diversity and an analysis's coordinates are a plain table. See `save_tables`."
+        )
 
     def to_pandas(self, part: str | None = None) -> "pandas.DataFrame":
         """Return the matrix, the diversities or the coordinates as a data frame. This needs pandas.

@@ -11,6 +11,7 @@ from cytodist.errors import InputError, needs_extra
 from cytodist.numeric.arrays import Array
 from cytodist.results.base import EventsResult
 from cytodist.results.description import described_as
+from cytodist.results.saving import replacing
 from cytodist.results.tables import LabelledTable
 from cytodist.specs.jobs import PreparationSpec
 from cytodist.text.json_objects import JsonObject
@@ -136,10 +137,5 @@ class PreparationResult(EventsResult):
         formats = [format for format, suffix in SUFFIXES.items() if suffix == path.suffix.lower()]
         if not formats:
             raise InputError(f"'{path.name}' must end in .parquet, .h5ad, or .zip for an archive of FCS files.")
-        partial = path.with_name(f"{path.name}.partial")
-        try:
-            with partial.open("w+b") as file:
-                self._write_events(formats[0], file)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as file:
+            self._write_events(formats[0], file)

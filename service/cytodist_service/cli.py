@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from cytodist import __version__
 from cytodist.errors import CytodistError
@@ -78,17 +78,25 @@ def compare(
     spec: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="A JSON file with a body for POST /v1/distances.")
     ] = None,
+    group: Annotated[str | None, Option(help="Also find which cells differ by this column of the sheet.")] = None,
+    baseline: Annotated[str | None, Option(help="The group that the others are compared with.")] = None,
+    batch: Annotated[str | None, Option(help="The column of the batch, which the tests allow for.")] = None,
+    subject: Annotated[str | None, Option(help="The column of the donor, if donors have several samples.")] = None,
     server: Annotated[
         str | None, Option(help="Compute on the server at this URL, with the API key in CYTODIST_KEY.")
     ] = None,
 ) -> None:
-    """Compare files, and write distances.csv, diversity.csv, report.html and result.json."""
+    """Compare files, and write their distances, their diversity and a report. With --group, write findings too."""
+    from cytodist.text.json import given
     from cytodist_service import compare, engines
 
+    design = given(group=group, baseline=baseline, batch=batch, subject=subject)
+    if design and (group is None or sheet is None):
+        raise BadParameter("To test groups, give both --sheet and --group.")
     engine: engines.Engine = (
         engines.RemoteEngine(server, os.environ.get("CYTODIST_KEY")) if server else engines.LocalEngine()
     )
-    compare.compare(paths, out, sheet, panel, spec, engine)
+    compare.compare(paths, out, sheet, panel, spec, design, engine)
 
 
 @app.command()

@@ -1,6 +1,6 @@
-"""`cytodist compare`: read files, compare their samples, and write the matrix and the report."""
+"""`cytodist compare`: read files, compare their samples, and write the matrix, the findings and the reports."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -11,12 +11,16 @@ from cytodist.errors import CytodistError, InputError
 from cytodist.io.files import match_key, reading
 from cytodist.io.sheet_matching import KnownSample, NameIndex, match_rows
 from cytodist.limits import DEFAULT_LIMITS
-from cytodist.results import DistancesResult, DiversityResult
+from cytodist.results import AnyResult, ContrastResult, DistancesResult, DiversityResult
+from cytodist.results.saving import replacing
+from cytodist.results.tables import format_of
+from cytodist.sample import Metadata
 from cytodist.specs.arguments import Progress as ProgressCallback
 from cytodist.specs.base import Form, parse
-from cytodist.specs.jobs import DistancesSpec, DiversitySpec
+from cytodist.specs.jobs import ContrastSpec, DistancesSpec, DiversitySpec
 from cytodist.specs.pairing import default_measures
 from cytodist.specs.prepare import PanelTable
+from cytodist.tables.files import write_tables
 from cytodist.text.json import given
 from cytodist.text.json_objects import json_object
 from cytodist.text.messages import listed
@@ -24,7 +28,9 @@ from cytodist_service.engines import Engine, LoadedSample
 
 INSTRUMENT_FILES = (".fcs", ".lmd", ".mqd")
 TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".h5ad")
-OUTPUTS = ("distances.csv", "diversity.csv", "report.html", "result.json")
+CONTRAST_OUTPUTS = ("findings.csv", "findings.xlsx", "findings.html", "findings.json")
+OUTPUTS = ("distances.csv", "diversity.csv", "tables.xlsx", "report.html", "result.json", *CONTRAST_OUTPUTS)
+FINDINGS_PRINTED = 10
 USUAL_PANELS = ("panel", "markers")
 USUAL_SHEETS = ("samples", "sample_sheet", "samplesheet", "metadata", *USUAL_PANELS)
 """A table with one of these names describes a folder's samples, so it is not read as a sample itself."""
@@ -112,10 +118,37 @@ def _write(path: Path, chunks: Iterable[bytes] | None) -> None:
         file.writelines(chunks)
 
 
+def _write_tables(path: Path, result: AnyResult, metadata: Sequence[Metadata]) -> None:
+    """A workbook that would be too large is left out, with the reason."""
+    try:
+        with replacing(path) as file:
+            write_tables(result, metadata, format_of(path), None, file)
+    except InputError as error:
+        path.unlink(missing_ok=True)
+        console.print(f"There is no {path.name}. {error}")
+
+
+def _write_contrast(out: Path, result: ContrastResult, metadata: Sequence[Metadata]) -> None:
+    _write_tables(out / "findings.csv", result, metadata)
+    _write_tables(out / "findings.xlsx", result, metadata)
+    _write(out / "findings.html", [report.render(result, metadata).encode()])
+    _write(out / "findings.json", [result.to_json()])
+    console.print(result.summary)
+    for number, finding in enumerate(result.findings[:FINDINGS_PRINTED], 1):
+        console.print(f"{number}. {finding['description']}")
+    console.print(f"See {out / 'findings.html'}")
+
+
 def compare(
-    paths: Sequence[Path], out: Path, sheet: Path | None, panel: Path | None, spec_file: Path | None, engine: Engine
+    paths: Sequence[Path],
+    out: Path,
+    sheet: Path | None,
+    panel: Path | None,
+    spec_file: Path | None,
+    design: Mapping[str, object],
+    engine: Engine,
 ) -> None:
-    """Write distances.csv, diversity.csv, report.html and result.json."""
+    """Write the files that `OUTPUTS` names. `design` holds the fields of a contrast, and is empty for none."""
     spec = _request(spec_file)
     if panel := panel or (None if spec.reference or spec.prepare.panel else _panel_in(paths)):
         spec = _with_panel(spec, panel)
@@ -132,13 +165,26 @@ def compare(
         samples = [sample for of_one_file in loaded for sample in of_one_file]
         if sheet:
             _apply_sheet(sheet, samples, engine)
-        result = engine.distances(spec.model_copy(update={"samples": [s.id for s in samples]}), bar("Comparing"))
+        spec, contrast = spec.model_copy(update={"samples": [sample.id for sample in samples]}), None
+        if design:  # This goes first, so that a design that cannot be tested is refused at once.
+            fields = {"samples": spec.samples, "prepare": spec.prepare, **design}
+            contrast = engine.contrast(parse(ContrastSpec, fields), bar("Testing"))
+        result = engine.distances(spec, bar("Comparing"))
         diversity = result if result.diversity else _diversity(result, engine, bar("Diversity"))
     metadata = {sample.id: sample.metadata for sample in samples}
     _write(out / "distances.csv", result.to_text())
     _write(out / "diversity.csv", diversity.to_text(part="diversity") if diversity else None)
-    _write(out / "report.html", [report.render(result, [metadata[id] for id in result.samples]).encode()])
+    of_rows = [metadata[id] for id in result.samples]
+    _write_tables(out / "tables.xlsx", result, of_rows)
+    _write(out / "report.html", [report.render(result, of_rows).encode()])
     _write(out / "result.json", [result.to_json()])
-    for warning in result.warnings:
-        console.print(f"Warning: {warning['message']}")
+    for message in dict.fromkeys(
+        own["message"] for own in (*result.warnings, *(contrast.warnings if contrast else ()))
+    ):
+        console.print(f"Warning: {message}")
     console.print(f"Compared {len(result.names)} samples on {len(result.channels)} channels. See {out / 'report.html'}")
+    if contrast:
+        _write_contrast(out, contrast, [metadata[id] for id in contrast.samples])
+    else:
+        for name in CONTRAST_OUTPUTS:
+            _write(out / name, None)

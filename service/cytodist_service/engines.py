@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol, TypeVar
 from cytodist.io.files import read
 from cytodist.pipeline.in_memory import InMemoryStore
 from cytodist.pipeline.threads import cores
-from cytodist.results import DistancesResult, DiversityResult
+from cytodist.results import AnyResult, ContrastResult, DistancesResult, DiversityResult
 from cytodist.sample import Metadata
 from cytodist.specs.arguments import Progress
-from cytodist.specs.jobs import DistancesSpec, DiversitySpec
+from cytodist.specs.jobs import ContrastSpec, DistancesSpec, DiversitySpec, Prepared
 from cytodist.specs.prepare import Combination, Gate, Not, Population
 from cytodist.summaries.types import expect
 
@@ -36,6 +36,8 @@ class Engine(Protocol):
     def distances(self, spec: DistancesSpec, progress: Progress) -> DistancesResult: ...
 
     def diversity(self, spec: DiversitySpec, progress: Progress) -> DiversityResult: ...
+
+    def contrast(self, spec: ContrastSpec, progress: Progress) -> ContrastResult: ...
 
 
 def _on_every_core(function: Callable[[Path], T], files: Sequence[Path]) -> Iterator[tuple[Path, T]]:
@@ -65,6 +67,9 @@ class LocalEngine:
 
     def diversity(self, spec: DiversitySpec, progress: Progress) -> DiversityResult:
         return self._store.run(spec, DiversityResult, None, progress)
+
+    def contrast(self, spec: ContrastSpec, progress: Progress) -> ContrastResult:
+        return self._store.run(spec, ContrastResult, None, progress)
 
 
 class RemoteEngine:
@@ -97,13 +102,17 @@ class RemoteEngine:
             case _:
                 return gate
 
-    def distances(self, spec: DistancesSpec, progress: Progress) -> DistancesResult:
+    def _run(self, endpoint: str, spec: Prepared, progress: Progress) -> AnyResult:
         if spec.prepare.gate:
             prepare = spec.prepare.model_copy(update={"gate": self._with_uploaded_files(spec.prepare.gate)})
             spec = spec.model_copy(update={"prepare": prepare})
-        result = self._client.run("/v1/distances", progress, **spec.model_dump(mode="json", exclude_unset=True))
-        return expect(result, DistancesResult)
+        return self._client.run(endpoint, progress, **spec.model_dump(mode="json", exclude_unset=True))
+
+    def distances(self, spec: DistancesSpec, progress: Progress) -> DistancesResult:
+        return expect(self._run("/v1/distances", spec, progress), DistancesResult)
 
     def diversity(self, spec: DiversitySpec, progress: Progress) -> DiversityResult:
-        result = self._client.run("/v1/diversity", progress, **spec.model_dump(mode="json", exclude_unset=True))
-        return expect(result, DiversityResult)
+        return expect(self._run("/v1/diversity", spec, progress), DiversityResult)
+
+    def contrast(self, spec: ContrastSpec, progress: Progress) -> ContrastResult:
+        return expect(self._run("/v1/contrasts", spec, progress), ContrastResult)

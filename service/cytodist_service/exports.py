@@ -10,6 +10,8 @@ from cytodist.export.events import PreparedEvents
 from cytodist.numeric.arrays import Floats
 from cytodist.results import AnalysisResult, DistancesResult, PreparationResult
 from cytodist.results.events import EventFormat
+from cytodist.results.tables import TableFormat
+from cytodist.tables import files
 from cytodist_worker.backend import Project
 from cytodist_worker.jobs import results
 from cytodist_worker.records import audit, jobs, samples
@@ -29,6 +31,18 @@ def table_of(project: Project, record: JobRecord) -> ResultTable:
     return ResultTable(
         table.row_names, table.column_names, None if isinstance(result, DistancesResult) else table.values
     )
+
+
+def table_names(project: Project, record: JobRecord) -> list[str]:
+    return list(files.tables_of(results.load(project, record)))
+
+
+def write_tables(project: Project, record: JobRecord, format: TableFormat, name: str | None, path: Path) -> None:
+    result = results.load(project, record)
+    with project.reading() as tx:
+        metadata = samples.current_metadata(tx, result.samples)
+    with path.open("wb") as file:
+        files.write_tables(result, metadata, format, name, file)
 
 
 def report_of(project: Project, record: JobRecord) -> str:

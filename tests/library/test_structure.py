@@ -9,8 +9,8 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = [ROOT / "cytodist", ROOT / "worker/cytodist_worker", ROOT / "service/cytodist_service"]
 LIBRARY_LAYERS = [
     "errors", "limits", "text", "numeric", "sample", "metadata", "specs", "results", "client", "transport", "io",
-    "example", "export", "prepare", "summaries", "metrics", "measures", "analysis", "report", "pipeline", "api",
-    "warmup",
+    "example", "export", "prepare", "summaries", "metrics", "measures", "analysis", "tables", "report", "pipeline",
+    "api", "warmup",
 ]  # fmt: skip
 LAYERS = [*(f"cytodist.{name}" for name in LIBRARY_LAYERS), "cytodist_worker", "cytodist_service"]
 SERVER_LIBRARIES = {"redis", "rq", "fastapi", "starlette", "uvicorn"}

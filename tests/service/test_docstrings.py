@@ -20,6 +20,7 @@ REQUESTS = {
     "diversity": jobs.DiversitySpec,
     "explain": jobs.ExplanationSpec,
     "analyse": jobs.AnalysisSpec,
+    "contrast": jobs.ContrastSpec,
     "evaluate": jobs.EvaluationSpec,
     "preprocess": jobs.PreparationSpec,
     "neighbors": jobs.NeighborsSpec,

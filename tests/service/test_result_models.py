@@ -44,6 +44,7 @@ def results_of(tool, tubes):
         tool.distances(tubes[:1], against=tubes[6:8], reference=reference),
         tool.diversity(tubes[:2]),
         tool.preprocess(tubes, prepare={"normalize": {"by": "batch"}}),
+        tool.contrast(tubes, "group", batch="batch"),
         tool.explain(tubes[0], tubes[6], job=matrix, permutations=3),
         tool.neighbors(tubes[:1], reference, predict="batch"),
         tool.evaluate(tubes, candidates=candidates, outcome="group", batch="batch", permutations=9),

@@ -110,6 +110,12 @@ async def start_analyses(spec: jobs.AnalysisSpec, start: Start) -> Response:
     return await start(spec)
 
 
+@starts_job("/v1/contrasts")
+async def start_contrasts(spec: jobs.ContrastSpec, start: Start) -> Response:
+    """Find the markers and populations that differ between groups of samples."""
+    return await start(spec)
+
+
 @starts_job("/v1/preparations")
 async def start_preparations(spec: jobs.PreparationSpec, start: Start) -> Response:
     """Prepare the samples, and keep their events. The job's result gives them as Parquet, h5ad or FCS."""

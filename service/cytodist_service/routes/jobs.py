@@ -1,9 +1,10 @@
 """Jobs, their results and their reports."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
@@ -13,9 +14,9 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from cytodist import report
-from cytodist.errors import NotFoundError, UnavailableError
+from cytodist.errors import InputError, NotFoundError, UnavailableError
 from cytodist.results.events import SUFFIXES, EventFormat
-from cytodist.results.tables import LabelledTable
+from cytodist.results.tables import LabelledTable, TableFormat
 from cytodist.specs.base import Spec
 from cytodist_service import exports
 from cytodist_service.delegation import Delegate
@@ -31,10 +32,12 @@ from cytodist_worker.records.listing import cursor_before, metadata_filters
 from cytodist_worker.storage.blobs import npy_header
 
 routes = router("jobs")
-TableFormat = Literal["csv", "tsv", "npy"]
+PlainFormat = Literal["csv", "tsv", "npy"]
+KINDS_WITH_A_PLAIN_TABLE = ("distances", "diversity", "analysis")
 MEDIA_TYPES = {
     "csv": "text/csv",
     "tsv": "text/tab-separated-values",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
     "npy": "application/octet-stream",
     "parquet": "application/vnd.apache.parquet",
     "h5ad": "application/x-hdf5",
@@ -54,7 +57,12 @@ class JobQuery(Paging):
 
 
 class ResultQuery(Spec):
-    format: Literal["json", TableFormat, EventFormat] = "json"
+    format: Literal["json", TableFormat, "npy", EventFormat] = "json"
+    table: str | None = Field(None, description="For csv, tsv and xlsx, one of the names in `/v1/jobs/{id}/tables`")
+
+
+class TableNames(BaseModel):
+    tables: list[str]
 
 
 class JobPage(BaseModel):
@@ -132,7 +140,7 @@ async def job_events(id: str, project: OwnProject, watcher: TheWatcher) -> Respo
     return EventSourceResponse(events(first), headers={"X-Accel-Buffering": "no"})
 
 
-def _table_response(project: Project, record: JobRecord, table: exports.ResultTable, format: TableFormat) -> Response:
+def _table_response(project: Project, record: JobRecord, table: exports.ResultTable, format: PlainFormat) -> Response:
     values = results.matrix_of(project, record) if table.values is None else table.values
     assert values is not None
     if format == "npy":
@@ -145,11 +153,13 @@ def _table_response(project: Project, record: JobRecord, table: exports.ResultTa
     return chunked(chunks, MEDIA_TYPES[format], headers=headers)
 
 
-async def _events_response(project: Project, record: JobRecord, format: EventFormat, delegate: Delegate) -> Response:
+async def _file_response(
+    project: Project, name: str, format: str, write: Callable[[Path], None], delegate: Delegate
+) -> Response:
     """The file is removed as soon as it is open, so that nothing is left of it however the download ends."""
     with project.store.scratch.folder() as folder:
-        path = folder / f"{record.id}{SUFFIXES[format]}"
-        await delegate.run(project, partial(exports.write_prepared_events, project, record, format, path))
+        path = folder / name
+        await delegate.run(project, partial(write, path))
         headers = {
             "Content-Disposition": f'attachment; filename="{path.name}"',
             "Content-Length": str(path.stat().st_size),
@@ -165,17 +175,34 @@ async def _events_response(project: Project, record: JobRecord, format: EventFor
 async def get_result(
     id: str, query: Annotated[ResultQuery, Query()], project: OwnProject, delegate: TheDelegate
 ) -> Response:
-    """Get a result whole as JSON, or its table: the matrix, the diversities or the coordinates.
+    """Get a result whole as JSON, or its tables.
+
+    xlsx gives every table, and `table` picks one. Those have the samples' metadata as it is now. Without `table`, csv,
+    tsv and npy give the plain matrix, diversities or coordinates. For other jobs, csv and tsv give the first table.
 
     A preparation's events come as parquet, as h5ad, or as fcs, which is a zip archive with a file for each sample.
     """
-    record = await run_in_threadpool(stored_job, project, id)
-    if query.format == "json":
+    record, format = await run_in_threadpool(stored_job, project, id), query.format
+    is_plain = query.table is None and record.kind in KINDS_WITH_A_PLAIN_TABLE
+    if format == "xlsx" or (format in ("csv", "tsv") and not is_plain):
+        write = partial(exports.write_tables, project, record, format, query.table)
+        return await _file_response(project, f"{record.id}.{format}", format, write, delegate)
+    if query.table is not None:
+        raise InputError("`table` needs the format csv, tsv or xlsx.")
+    if format == "json":
         return await run_in_threadpool(lambda: chunked(results.as_json(project, record), JSON))
-    if query.format in ("parquet", "h5ad", "fcs"):
-        return await _events_response(project, record, query.format, delegate)
+    if format in ("parquet", "h5ad", "fcs"):
+        write = partial(exports.write_prepared_events, project, record, format)
+        return await _file_response(project, f"{record.id}{SUFFIXES[format]}", format, write, delegate)
     table = await delegate.run(project, partial(exports.table_of, project, record))
-    return await run_in_threadpool(_table_response, project, record, table, query.format)
+    return await run_in_threadpool(_table_response, project, record, table, format)
+
+
+@routes.get("/v1/jobs/{id}/tables")
+async def list_tables(id: str, project: OwnProject, delegate: TheDelegate) -> TableNames:
+    """List the names of a result's tables."""
+    record = await run_in_threadpool(stored_job, project, id)
+    return TableNames(tables=await delegate.run(project, partial(exports.table_names, project, record)))
 
 
 @routes.get("/v1/jobs/{id}/report", response_class=HTMLResponse)

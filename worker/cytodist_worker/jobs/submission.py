@@ -22,7 +22,7 @@ from cytodist.pipeline.cache import VERSION
 from cytodist.pipeline.schedule import TaskOutputs
 from cytodist.results import DistancesResult, DiversityResult
 from cytodist.results.distances import PairStats, SampleStats
-from cytodist.specs.jobs import AnyJobSpec, DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec
+from cytodist.specs.jobs import AnyJobSpec, ContrastSpec, DistancesSpec, DiversitySpec, EvaluationSpec, ExplanationSpec
 from cytodist.text.json import digest, to_json
 from cytodist_worker import housekeeping, libraries
 from cytodist_worker.backend import Project
@@ -42,7 +42,7 @@ from cytodist_worker.storage.blobs import MissingBlobError
 from cytodist_worker.storage.files import new_id, now
 from cytodist_worker.webhooks import check_callback
 
-REUSABLE = DistancesSpec | DiversitySpec | EvaluationSpec | ExplanationSpec
+REUSABLE = ContrastSpec | DistancesSpec | DiversitySpec | EvaluationSpec | ExplanationSpec
 """The jobs whose result follows from the resolved job alone."""
 SMALL_SECONDS = 3
 """A job that is estimated below this goes to the queue for small jobs."""
