@@ -99,7 +99,10 @@ def new_population(rng, share, study=None):
 
 
 def rare_population(rng):
-    return new_population(rng, 0.001, study_of(list(map(events_of, cohort("OT"))), rng.permutation(16) < 8))
+    """No tube of Krieg has 50,000 events, so they are drawn with replacement and jittered."""
+    tubes = [events_of(own) for own in cohort("Krieg") if own.metadata["batch"] == "Data23"]
+    arrays = [rng.choice(own, 50_000) + rng.normal(0, 0.1, (50_000, 25)) for own in tubes]
+    return new_population(rng, 0.001, study_of(arrays, rng.permutation(15) < 7))
 
 
 def state_in_pairs(rng, source, lineage, level, shift):
@@ -130,7 +133,7 @@ PLANTED_CASES = {
     "Krieg, PD-L1 + 0.4: among the first three": (lambda rng: marker_raised(rng, PD_L1, 0.4), 0),
     "Krieg, a new population of 1%: found": (lambda rng: new_population(rng, 0.01), 0.8),
     "Krieg, a new population of 0.3%: found": (lambda rng: new_population(rng, 0.003), 0),
-    "OT, 50,000 events a tube, a new population of 0.1%: found": (rare_population, 0),
+    "Krieg drawn to 50,000 events a tube, a new population of 0.1%: found": (rare_population, 0),
     "Spectre, four pairs, a marker + 1 in B cells: first, as that state": (
         lambda rng: state_in_pairs(rng, "Spectre", 6, 3.2, 1),
         0.8,

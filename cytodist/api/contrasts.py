@@ -60,7 +60,7 @@ def contrast(
     >>> tubes = [cytodist.read(f"{name}.fcs", metadata={"arm": name[:-2]})[0] for name in names]
     >>> found = cytodist.contrast(tubes, group="arm")
     >>> found.findings[0]["kind"], found.populations[found.findings[0]["population"]]["name"]
-    ('abundance', 'CD38+')
+    ('abundance', 'CD38+ CD19-')
     """
     store = InMemoryStore()
     fields = given(

@@ -41,6 +41,10 @@ class _Fit(NamedTuple):
     effects: Floats
     unit_errors: Floats
     """The standard errors if the variance at a weight of 1 were 1."""
+    robust_errors: Floats
+    """The sandwich standard errors, which hold even if some groups or batches vary more than others."""
+    robust_freedom: Floats
+    """Satterthwaite's estimate of those errors' freedom. It is low if a few units hold most of the variation."""
     squares: Floats
     freedom: Floats
 
@@ -61,7 +65,15 @@ def _fit_some(design: ContrastDesign, values: Floats, weights: Floats) -> _Fit:
     residuals = table[..., -1] - np.einsum("ufc,fc->uf", table[..., :-1], effects)
     freedom = (weights > 0).sum(axis=0) - (block_weights > 0).sum(axis=0) - columns.shape[1]
     unit_errors = np.sqrt(np.diagonal(inverses, axis1=1, axis2=2))
-    return _Fit(effects.T[:compared], unit_errors.T[:compared], (residuals**2).sum(axis=0), freedom.astype(np.float64))
+    parts = ((table[..., :-1].transpose(1, 0, 2) @ inverses[..., :compared]) * residuals.T[..., None]) ** 2
+    return _Fit(
+        effects=effects.T[:compared],
+        unit_errors=unit_errors.T[:compared],
+        robust_errors=np.sqrt(parts.sum(axis=1).T * (weights > 0).sum(axis=0) / np.maximum(freedom, 1)),
+        robust_freedom=3 * (parts.sum(axis=1) ** 2 / np.maximum((parts**2).sum(axis=1), 1e-300)).min(axis=1),
+        squares=(residuals**2).sum(axis=0),
+        freedom=freedom.astype(np.float64),
+    )
 
 
 def _fit(design: ContrastDesign, values: Floats, weights: Floats) -> _Fit:
@@ -101,6 +113,6 @@ def test_features(design: ContrastDesign, values: Floats, noise: Floats, familie
         variances, freedom = _moderated(fit, usual, families)
         between = np.maximum(variances - usual, usual / 4)
     is_testable = (fit.freedom >= MIN_FREEDOM) & (fit.unit_errors < 1e3)
-    return Tests(
-        fit.effects * is_testable, np.where(is_testable, fit.unit_errors * np.sqrt(variances), np.inf), freedom
-    )
+    freedom -= np.maximum(fit.freedom - np.maximum(fit.robust_freedom, MIN_FREEDOM), 0)
+    errors = np.maximum(fit.unit_errors * np.sqrt(variances), fit.robust_errors)
+    return Tests(fit.effects * is_testable, np.where(is_testable, errors, np.inf), freedom)

@@ -1,7 +1,8 @@
 """Report each change once, and control the false discovery rate over what is reported.
 
 One change makes many features significant. The feature whose signature explains the most of all the effects is
-reported, and the features that it explains are dropped. That is repeated on what is left.
+reported, and the features that it explains are dropped. That is repeated on what is left. The feature that shows a
+change most clearly does not always describe it best, so a finding is as strong as the strongest that it explains.
 
 Benjamini and Hochberg's procedure grows more lenient with each discovery, so the dropped features would let false ones
 in. Here only the reported ones count as discoveries, as in the focused procedure of Katsevich, Sabatti and Bogomolov.
@@ -23,6 +24,8 @@ STATE_CANDIDATES, MIN_CANDIDATES_OF_A_CHANNEL = 240, 12
 SIGNATURE_ERROR = 0.2
 """A signature is not expected to come closer than this share of an effect."""
 MIN_UNEXPLAINED = 0.5
+MAX_MARKER_P = 0.05
+"""Below this p-value, a marker in all cells may be reported in place of significant features that it explains."""
 SIMPLER_BONUS = 1.1
 """A change in all cells is preferred to one in a population that explains less than this many times as much."""
 
@@ -49,21 +52,35 @@ class _Pursuit:
         states = [order[features.is_state[order] & (features.channels[order] == c)][:each] for c in channels]
         return np.concatenate([order[~features.is_state[order]], *states])
 
-    def chosen(self, threshold: float, weights: Floats) -> list[int]:
-        effects, errors, freedom = self._tests
-        left, chosen = self._candidates(threshold), []
-        scales, residuals = np.hypot(errors, SIGNATURE_ERROR * effects), effects.copy()
+    def _best(self, tried: Ints, left: Ints, residuals: Floats) -> tuple[int, Floats, Ints]:
+        """Return the tried feature that explains most, its signature, and the features in `left` that it explains."""
+        effects, errors, _ = self._tests
+        scales = np.hypot(errors, SIGNATURE_ERROR * effects)
+        signatures = np.array([self._signature(k) * residuals[k] / effects[k] for k in tried.tolist()])
+        misfits = np.log1p(((residuals - signatures) / scales) ** 2 / 4).sum(axis=1)
+        gains = np.log1p((residuals / scales) ** 2 / 4).sum() - misfits
+        gains *= np.where(self._features.is_marker[tried] & (gains > 0), SIMPLER_BONUS, 1)
+        unexplained = (residuals[left] - signatures[:, left]) / effects[left]
+        is_explained = (np.abs(unexplained) <= MIN_UNEXPLAINED) | (tried[:, None] == left)
+        best = int(np.where(is_explained.any(axis=1), gains, -np.inf).argmax())
+        return int(tried[best]), signatures[best], left[is_explained[best]]
+
+    def chosen(self, threshold: float, weights: Floats) -> dict[int, float]:
+        """Return the features to report, each with its score."""
+        tests, markers = self._tests, np.flatnonzero(self._features.is_marker)
+        left, residuals, p_values = self._candidates(threshold), tests.effects.copy(), tests.p_values(tests.effects)
+        chosen: dict[int, float] = {}
         while len(left):
-            signatures = np.array([self._signature(k) * residuals[k] / effects[k] for k in left.tolist()])
-            misfits = np.log1p(((residuals - signatures) / scales) ** 2 / 4).sum(axis=1)
-            gains = np.log1p((residuals / scales) ** 2 / 4).sum() - misfits
-            best = int((gains * np.where(self._features.is_marker[left] & (gains > 0), SIMPLER_BONUS, 1)).argmax())
-            chosen.append(int(left[best]))
-            residuals -= signatures[best]
-            left = np.delete(left, best)
-            unexplained = Tests(residuals[left], errors[left], freedom[left])
-            is_significant = unexplained.p_values(residuals[left]) <= threshold * weights[left]
-            left = left[is_significant & (residuals[left] / effects[left] > MIN_UNEXPLAINED)]
+            markers = markers[p_values[markers] <= MAX_MARKER_P]
+            best, signature, explained = self._best(np.union1d(left, markers), left, residuals)
+            chosen[best] = float(self._scores[explained].min())
+            residuals -= signature
+            p_values = tests.p_values(residuals)
+            left, markers = (
+                own[residuals[own] / tests.effects[own] > MIN_UNEXPLAINED]
+                for own in (np.setdiff1d(left, explained), markers[markers != best])
+            )
+            left = left[p_values[left] <= threshold * weights[left]]
         return chosen
 
 
@@ -80,7 +97,7 @@ def select(
     found: list[tuple[float, int, int]] = []
     while discoveries:
         chosen = enumerate(pursuit.chosen(fdr * discoveries, weights) for pursuit in pursuits)
-        found = sorted((scores[comparison, k], comparison, k) for comparison, own in chosen for k in own)
+        found = sorted((score, comparison, k) for comparison, own in chosen for k, score in own.items())
         if len(found) >= discoveries:
             break
         discoveries = len(found)
