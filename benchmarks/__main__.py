@@ -3,7 +3,7 @@ import os
 import sys
 from importlib import import_module
 
-SECTIONS = ["solvers", "jobs", "parts", "preparation", "interfaces", "load", "records", "parsing", "truth"]
+SECTIONS = ["solvers", "jobs", "parts", "preparation", "contrasts", "interfaces", "load", "records", "parsing", "truth"]
 
 for library in ("OPENBLAS", "OMP", "MKL"):  # Both sides get whole cores by process, never by hidden threads.
     os.environ[f"{library}_NUM_THREADS"] = "1"

@@ -194,11 +194,13 @@ def real_effects():
     table("Contrasts of real effects", "Study", "Finding", "q")
     dose = cytodist.contrast(with_sheet("ot_activation_lsrii", "OT"), "OVA_Conc", batch="Treatment", prepare=ot_panel())
     require("OT's dose", any(own["marker"] == "CD69" for own in dose.findings[:3]))
-    infection = cytodist.contrast(with_sheet("spectre_wnv_bm", "Spectre"), "group", batch="batch")
+    mice = with_sheet("spectre_wnv_bm", "Spectre")
+    infection = cytodist.contrast(mice, "group", batch="batch")
     for name, result in (("OT", dose), ("Spectre", infection)):
         for own in result.findings[:3]:
             row(name, own["description"], f"{own['q_value']:.1g}")
-    values = np.array([own["values"] for own in infection.findings], float).reshape(-1, 2, 2, 4)  # Batch, group, mouse.
+    order = sorted(range(16), key=lambda k: (mice[k].metadata["batch"], mice[k].metadata["group"]))
+    values = np.array([own["values"] for own in infection.findings], float)[:, order].reshape(-1, 2, 2, 4)
     changes = np.diff(np.nanmean(values, axis=3), axis=2)[..., 0]
     agreeing = sum(
         (np.sign(own) == np.sign(f["effect"])).all() for own, f in zip(changes, infection.findings, strict=True)

@@ -40,7 +40,7 @@ def clusters_of(arrays):
     if (key := hashlib.sha256(pooled.tobytes()).digest()) not in _LAST_FIT:
         model = FlowSOMEstimator(n_clusters=20, seed=0).fit(np.random.default_rng(0).permutation(pooled))
         _LAST_FIT.clear()
-        _LAST_FIT[key] = np.array(model.codes, float), np.asarray(model.metacluster_model.labels_)
+        _LAST_FIT[key] = np.array(model.codes, float), np.asarray(model.predict(model.codes), int)
     return _LAST_FIT[key]
 
 

@@ -41,6 +41,8 @@ for summary in ({"type": "sum_of_squares"}, {"type": "events"}, {"type": "equal_
     cytodist.explain(*arrays[:2], summary=summary, prepare={"transform": {"type": "arcsinh"}}, permutations=2)
     cytodist.neighbors(arrays, cytodist.extend_reference(cytodist.build_reference(arrays[:2], summary=summary), arrays))
 cytodist.evaluate([cytodist.from_array(a, metadata={"y": k % 2}) for k, a in enumerate(arrays)], outcome="y", batch="y")
+arms = [cytodist.from_array(a + [k // 3 * 9, 0, 0], metadata={"y": k // 3}) for k, a in enumerate(cohort(0, 6, 900, 3))]
+assert cytodist.contrast(arms, "y").findings
 assert compiled() == before, compiled() - before
 """
 

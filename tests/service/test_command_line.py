@@ -24,14 +24,17 @@ def compare(*words, **variables):
 
 def test_compare_gives_the_same_files_with_and_without_a_server(served, study, tmp_path):
     (tmp_path / "spec.json").write_text(json.dumps({"summary": {"type": "events", "count": 100}}))
-    common = [study, "--sheet", study / "samples.csv", "--spec", tmp_path / "spec.json", "-o"]
+    common = [study, "--sheet", study / "samples.csv", "--spec", tmp_path / "spec.json"]
+    common += ["--group", "group", "--batch", "batch", "-o"]
     assert compare(*common, tmp_path / "here").returncode == 0
     assert compare(*common, tmp_path / "there", "--server", served.url, CYTODIST_KEY=served.key()).returncode == 0
-    for name in ("distances.csv", "diversity.csv", "report.html"):
+    for name in ("distances.csv", "diversity.csv", "report.html", "findings.csv", "findings.html"):
         assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
     matrix = pd.read_csv(tmp_path / "here/distances.csv", index_col=0)
     assert matrix.loc["healthy_1"].nsmallest(2).index[1].startswith("healthy")
     assert pd.read_csv(tmp_path / "here/diversity.csv", index_col=0).shape == (12, 3)
+    assert "CD38+" in pd.read_csv(tmp_path / "here/findings.csv")["Description"][0]
+    assert "give both --sheet and --group" in compare(study, "--batch", "batch", "-o", tmp_path).stderr
 
 
 def test_compare_writes_the_matrix_where_diversity_cannot_be_measured(tmp_path):
