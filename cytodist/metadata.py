@@ -24,12 +24,13 @@ def as_text(value: object) -> str:
 
 
 def value_of(metadata: Metadata, key: str) -> object:
-    """Return the value of a metadata key, or None if it is missing or empty.
+    """Return the value of a metadata key, or None if it is missing, empty or NaN.
 
     The key is found whatever its case and punctuation. Stray spaces are removed from a text value.
     """
     found = [key] if metadata.get(key) is not None else [own for own in metadata if name_key(own) == name_key(key)]
     values = [" ".join(value.split()) if isinstance(value, str) else value for value in map(metadata.get, found)]
+    values = [None if isinstance(value, float) and np.isnan(value) else value for value in values]
     if len({as_text(value) for value in values if value is not None}) > 1:
         raise InputError(f"The metadata key '{key}' could mean any of {quoted(found)}. Spell it as one of them.")
     return next((value for value in values if value not in (None, "")), None)
@@ -54,7 +55,8 @@ def values_of(samples: Sequence[SampleLabel], key: str) -> list[object]:
     """Return each sample's value for a metadata key. Raises InputError if any sample lacks the key."""
     values = [value_of(sample.metadata, key) for sample in samples]
     if missing := [sample for sample, value in zip(samples, values, strict=True) if value is None]:
-        others = f" '{missing[0].name}' has {quoted(missing[0].metadata, 20)}." if missing[0].metadata else ""
+        keys = [own for own in missing[0].metadata if name_key(own) != name_key(key)]
+        others = f" '{missing[0].name}' has {quoted(keys, 20)}." if keys else ""
         raise InputError(
             f"The metadata key '{key}' is missing from {quoted(sample.name for sample in missing)}.{others} "
             "Add the key, for example with a sample sheet."

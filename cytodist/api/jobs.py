@@ -10,7 +10,7 @@ from cytodist.analysis.library import Library
 from cytodist.errors import InputError
 from cytodist.pipeline.identity import MetadataSource, metadata_by_id
 from cytodist.pipeline.in_memory import InMemoryStore, checked_distances
-from cytodist.pipeline.local_results import LocalDistances
+from cytodist.pipeline.local_results import LocalDistances, kept_samples
 from cytodist.results import AnalysisResult, DistancesResult, DiversityResult, EvaluationResult, ExplanationResult
 from cytodist.sample import Sample
 from cytodist.specs.arguments import (
@@ -206,7 +206,7 @@ def explain(
     if job is not None and not isinstance(job, LocalDistances):
         raise InputError("This result does not hold its bins. Explain it with the client that computed it.")
     fields = given(
-        samples=store.add_known([first, second], job.sample_infos) if job else store.add([first, second]),
+        samples=store.add_known([first, second], kept_samples(job)) if job else store.add([first, second]),
         job=EARLIER_JOB if job else None,
         reference=reference and reference.name,
         prepare=prepare,
@@ -279,8 +279,7 @@ def analyse(
     0.008
     """
     store = InMemoryStore(earlier=checked_distances(result))
-    known = result.sample_infos if isinstance(result, LocalDistances) else []
-    store.row_metadata = metadata_by_id(result, known, samples)
+    store.row_metadata = metadata_by_id(result, kept_samples(result), samples)
     if any((group, batch, subject, strata, outcome)) and not any(store.row_metadata.values()):
         raise InputError("There is no metadata to test. Pass samples that have metadata as the second argument.")
     fields = given(

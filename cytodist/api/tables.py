@@ -3,9 +3,10 @@
 from os import PathLike
 from pathlib import Path
 
+from cytodist.errors import InputError
 from cytodist.pipeline.identity import MetadataSource, metadata_by_id
-from cytodist.pipeline.local_results import LocalDistances
-from cytodist.results import AnyResult
+from cytodist.pipeline.local_results import kept_samples
+from cytodist.results import AnyResult, Result
 from cytodist.results.saving import replacing
 from cytodist.results.tables import format_of
 from cytodist.tables.files import write_tables
@@ -36,7 +37,9 @@ def save_tables(
     ...     file.readline().strip()
     'Sample,day,healthy_1,healthy_2'
     """
+    if not isinstance(result, Result):
+        raise InputError(f"Only the result of a job has tables, but this is a {type(result).__name__}.")
     format = format_of(path := Path(path))
-    metadata = metadata_by_id(result, result.sample_infos if isinstance(result, LocalDistances) else [], samples)
+    metadata = metadata_by_id(result, kept_samples(result), samples)
     with replacing(path) as file:
         write_tables(result, [metadata[id] for id in result.samples], format, table, file)

@@ -17,7 +17,7 @@ from cytodist.numeric.arrays import Floats
 from cytodist.pipeline import threads
 from cytodist.pipeline.cache import Cache
 from cytodist.pipeline.identity import matching_ids
-from cytodist.pipeline.local_results import LocalDistances, LocalPreparation
+from cytodist.pipeline.local_results import LocalDistances, LocalPreparation, keep_samples
 from cytodist.pipeline.schedule import TaskOutputs
 from cytodist.results import AnyResult, DistancesResult
 from cytodist.sample import DescribedSample, Events, Metadata, Sample, SampleInfo
@@ -107,10 +107,10 @@ class InMemoryStore:
         self.outputs, self._reference = TaskOutputs(), library or self._reference
         result = result.with_plain_values()
         if fitted:
-            infos = [self._info(id).model_copy(update={"metadata": {}}) for id in self.samples]
-            result = LocalDistances(result, fitted, infos)
+            result = LocalDistances(result, fitted)
         if tables:
             result = LocalPreparation(result, tables(), [self.samples[id].metadata for id in result.samples])
+        keep_samples(result, [self._info(id).model_copy(update={"metadata": {}}) for id in self.samples])
         return expect(result, kind)
 
     def _info(self, id: str) -> SampleInfo:

@@ -9,7 +9,7 @@ from cytodist.export import write_events
 from cytodist.export.events import PreparedEvents
 from cytodist.numeric.arrays import Floats
 from cytodist.pipeline.resolved import FittedRecipe
-from cytodist.results import AnyResult, DistancesResult, PreparationResult
+from cytodist.results import AnyResult, DistancesResult, PreparationResult, Result
 from cytodist.results.events import EventFormat
 from cytodist.sample import Metadata, SampleInfo
 
@@ -17,15 +17,24 @@ if TYPE_CHECKING:
     import pandas
 
 
+def keep_samples(result: Result, infos: list[SampleInfo]) -> None:
+    """Let a result keep its samples' hashes, by which the same samples are recognised when they are passed again."""
+    vars(result)["sample_infos"] = infos  # Plain assignment would add them to the JSON.
+
+
+def kept_samples(result: Result) -> list[SampleInfo]:
+    """Return what `keep_samples` kept. A result from a server or from JSON has nothing."""
+    return list(vars(result).get("sample_infos", ()))
+
+
 class LocalDistances(DistancesResult):
-    """A result of `distances`. It keeps the fitted recipe and the samples' hashes for `explain` and `analyse`."""
+    """A result of `distances`. It keeps the fitted recipe for `explain`."""
 
     fitted: FittedRecipe
-    sample_infos: list[SampleInfo]
 
-    def __init__(self, result: AnyResult, fitted: FittedRecipe, sample_infos: list[SampleInfo]) -> None:
+    def __init__(self, result: AnyResult, fitted: FittedRecipe) -> None:
         self.update(result)
-        vars(self).update(fitted=fitted, sample_infos=sample_infos)  # Plain assignment would add them to the JSON.
+        vars(self).update(fitted=fitted)
 
 
 class LocalPreparation(PreparationResult):

@@ -37,12 +37,12 @@ def _distances(result: DistancesResult) -> Iterator[Table]:
 def _contrast(result: ContrastResult) -> Iterator[Table]:
     populations, markers = result.populations, short_names(result.channels, result.markers)
     marker_of = dict(zip(result.channels, markers, strict=True))
-    if findings := result.findings:
-        headings = [
-            f"{number}. {marker_of.get(own['channel'] or '', 'Share')}: {populations[own['population'] or 0]['name']}"
-            for number, own in enumerate(findings, 1)
-        ]
-        yield _of_samples("Tested values", result, headings, np.array([own["values"] for own in findings], float).T)
+    headings = [
+        f"{number}. {marker_of.get(own['channel'] or '', 'Share')}: {populations[own['population'] or 0]['name']}"
+        for number, own in enumerate(result.findings, 1)
+    ]
+    values = np.array([own["values"] for own in result.findings], float).reshape(-1, len(result.samples))
+    yield _of_samples("Tested values", result, headings, values.T)
     names, shares = [own["name"] for own in populations[1:]], np.array([own["shares"] for own in populations])
     yield _of_samples("Shares", result, names, shares[1:].T)
     medians = {own["name"]: own["medians"] for own in populations if own["medians"]}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import BinaryIO
 
 from cytodist.errors import InputError
@@ -14,11 +15,13 @@ from cytodist.tables.table import Table
 from cytodist.text.messages import quoted
 
 MAX_WORKBOOK_CELLS = 5_000_000
-EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_DIGITS = 2**20, 2**14, 15
+EXCEL_COLUMNS, EXCEL_DIGITS = 2**14, 15
 
 
 def tables_of(result: AnyResult) -> dict[str, Table]:
-    return {table.name: table for table in (*shown_tables(result), *data_tables(result))}
+    """Return a result's tables by name, with its main table first."""
+    tables = (*shown_tables(result), *data_tables(result))
+    return {own.name: own for own in sorted(tables, key=lambda own: own.name not in ("matrix", "ordination"))}
 
 
 def _finite(row: Sequence[object]) -> list[object]:
@@ -49,11 +52,11 @@ def _write_workbook(tables: Sequence[Table], file: BinaryIO) -> None:
             sheet.add_write_handler(str, type(sheet).write_string)  # By default, text can become a formula or a link.
             sheet.freeze_panes(1, 1)
             sheet.set_column(0, len(table.headings) - 1, 18)
-            sheet.write_row(0, 0, table.headings, bold)
-            for number, row in enumerate(table.rows, 1):
-                if number == EXCEL_ROWS:
-                    raise InputError(f"The table '{table.name}' has more rows than Excel can hold. Ask for CSV.")
-                sheet.write_row(number, 0, map(_for_excel, _finite(row)))
+            for number, row in enumerate(chain([table.headings], table.rows)):
+                if sheet.write_row(number, 0, map(_for_excel, _finite(row)), None if number else bold):
+                    raise InputError(
+                        f"Excel cannot hold as many rows or as long a text as '{table.name}' has. Use CSV."
+                    )
 
 
 def write_tables(

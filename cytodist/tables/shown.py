@@ -125,8 +125,8 @@ def _contrast(result: ContrastResult) -> Iterator[Table]:
     names = [own["name"] for own in result.populations]
     fields = ["description", "kind", "group", "channel", "marker", "population", "effect", "p_value", "q_value"]
     findings = ({**own, "population": names[own["population"] or 0]} for own in result.findings)
-    table = Table.of_records("Findings", findings, fields, result.summary)
-    yield table._replace(headings=table.headings or list(map(heading, fields)))
+    rows = [[finding[field] for field in fields] for finding in findings]
+    yield Table("Findings", list(map(heading, fields)), rows, result.summary)
     note = "This is the earth mover's distance from the baseline's average sample to the group's. It includes chance."
     yield Table.of_records("Distance between groups", result.comparisons, ["group", "distance"], note)
     markers = ({"group": each["group"], **own} for each in result.comparisons for own in each["markers"])

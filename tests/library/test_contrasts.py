@@ -8,7 +8,7 @@ import cytodist
 from cytodist.analysis.contrasts import model
 from cytodist.analysis.contrasts.design import ContrastDesign
 from cytodist.errors import InputError
-from cytodist.sample import SampleLabel
+from cytodist.sample import SampleInfo
 from cytodist.specs.jobs import ContrastSpec
 from tests.samples import codes
 from tests.studies import CD19, CD38, CD69, contrast, donor, raised, tubes_of, two_arms
@@ -91,7 +91,10 @@ def test_the_order_of_the_samples_does_not_matter_and_the_spec_replays(rng):
 
 @pytest.mark.parametrize("paired", [False, True])
 def test_without_moderation_the_model_gives_students_effect_and_error(rng, paired):
-    labels = [SampleLabel(id=str(k), name="", events=1, metadata={"arm": k % 2, "donor": k // 2}) for k in range(12)]
+    labels = [
+        SampleInfo(id=str(k), name="", hash=str(k), events=1, metadata={"arm": k % 2, "donor": k // 2})
+        for k in range(12)
+    ]
     design = ContrastDesign(ContrastSpec(samples=["a"], group="arm", subject="donor" if paired else None), labels)
     values = rng.normal(size=(12, 3))
     tests = model.test_features(design, values, np.full(values.shape, 1e-6), [])
@@ -106,6 +109,7 @@ def test_without_moderation_the_model_gives_students_effect_and_error(rng, paire
         ({"arm": "aaaaaa"}, {}, "nothing to compare"),
         ({"arm": "aaabbb", "day": "xxxyyy"}, {"batch": "day"}, "cannot be told apart from 'day'"),
         ({"arm": "aaabbb", "donor": "xxxyyy"}, {"subject": "donor"}, "only one subject"),
+        ({"arm": [1, 1, np.nan, 2, 2, np.nan]}, {}, "missing from 'tube 2'"),
         ({"arm": "aaabbb"}, {"baseline": "c"}, "not a value of 'arm'"),
     ],
 )
@@ -118,3 +122,43 @@ def test_repeated_donors_count_once_and_are_warned_of_if_not_named(rng):
     arrays = [draw(500) for draw in (donor(rng) for _ in range(6)) for _ in range(3)]
     tubes = tubes_of(arrays, arm=[k // 9 for k in range(18)], donor=[k // 3 for k in range(18)])
     assert contrast(tubes, subject="donor").units == 6 and codes(contrast(tubes))
+
+
+def test_copies_of_a_tube_are_not_replicates(rng):
+    with pytest.raises(InputError, match="only one subject"):
+        contrast(tubes_of([donor(rng)()] * 3 + [donor(rng)()] * 3, arm="aaabbb"))
+
+
+@pytest.mark.parametrize(
+    ("arms", "donors"),
+    [("aaaaabbbbb", "1234512678"), ("aaabbbccc", "123456456"), ("aaaaabbbb", "123451234")],
+    ids=["two pairs", "healthy donors beside pairs", "a tube lost"],
+)
+def test_a_partly_paired_design_is_tested_and_says_how(rng, arms, donors):
+    tubes = tubes_of([raised(donor(rng)(), CD69, where=arm == "b") for arm in arms], arm=arms, donor=donors)
+    result = contrast(tubes, subject="donor")
+    assert described(result) == [("marker", "CD69")] and "partly_paired" in codes(result)
+
+
+@pytest.mark.parametrize(
+    ("values", "baseline", "groups"),
+    [
+        (["post-treatment", "pre-treatment"], "pre-treatment", 2),
+        (["Case", "Control group"], "Control group", 2),
+        (["10 nM", "2 nM"], "2 nM", 2),
+        (["day10", "day2"], "day2", 2),
+        ([10, 1, "vehicle"], "vehicle", 3),
+        (["1", "1.0", 0], "0", 2),
+    ],
+)
+def test_the_default_baseline_is_the_one_that_a_lab_would_choose(rng, values, baseline, groups):
+    result = contrast(tubes_of([donor(rng)(50) for _ in values * 2], arm=values * 2))
+    assert (result.baseline, len(set(result.groups))) == (baseline, groups) and f"'{baseline}'" in result.summary
+
+
+def test_a_change_in_the_mix_of_a_population_is_not_a_change_of_state(study):
+    tubes = [
+        cytodist.read(path, metadata={"arm": path.stem[:-2], "day": int(path.stem[-1]) % 2})[0]
+        for path in sorted(study.glob("*.fcs"))
+    ]
+    assert {own["kind"] for own in cytodist.contrast(tubes, "arm", batch="day").findings} == {"abundance"}

@@ -47,7 +47,7 @@ def test_users_text_stays_text(tmp_path):
     sheet = pl.read_excel(tmp_path / "all.xlsx", sheet_name="samples")
     assert sheet["=note"].to_list()[:-1] == TEXTS[:-1] and sheet["Events (2)"][1] == "100000000000000001"
     with zipfile.ZipFile(tmp_path / "all.xlsx") as workbook:
-        assert not any(part in workbook.read("xl/worksheets/sheet1.xml") for part in (b"<f", b"<hyperlink"))
+        assert not any(part in workbook.read("xl/worksheets/sheet2.xml") for part in (b"<f", b"<hyperlink"))
     cytodist.save_tables(result, tmp_path / "matrix.csv", tubes, table="matrix")
     headings, *rows = rows_in(tmp_path / "matrix.csv")
     assert headings[:4] == ["Sample", "'=note", "Events", "'=0"]
@@ -62,3 +62,15 @@ def test_a_refusal_names_the_way_out_and_keeps_an_earlier_file(tmp_path, monkeyp
         with pytest.raises(InputError, match=message):
             cytodist.save_tables(result, tmp_path / name, table=table)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
+
+
+def test_samples_with_the_same_name_get_their_own_metadata(tmp_path):
+    tubes = [cytodist.from_array([[0.0], [k + 1.0]], name="A1", metadata={"plate": k}) for k in range(3)]
+    cytodist.save_tables(cytodist.diversity(tubes), tmp_path / "out.csv", tubes[::-1])
+    assert [row[:2] for row in rows_in(tmp_path / "out.csv")[1:]] == [["A1", "0"], ["A1 (2)", "1"], ["A1 (3)", "2"]]
+
+
+def test_a_text_that_is_too_long_for_excel_is_refused(tmp_path):
+    tubes = [cytodist.from_array([[0.0], [1.0]], metadata={"note": "x" * 40_000})]
+    with pytest.raises(InputError, match="Use CSV"):
+        cytodist.save_tables(cytodist.diversity(tubes), tmp_path / "out.xlsx", tubes)

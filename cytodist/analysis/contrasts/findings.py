@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +19,7 @@ from cytodist.analysis.contrasts.selection import Selected, select
 from cytodist.analysis.contrasts.signatures import Side, Signatures
 from cytodist.numeric.arrays import Floats, Mask
 from cytodist.prepare.preparation import Preparation
-from cytodist.results.contrast import Comparison, Detectable, Finding
+from cytodist.results.contrast import Comparison, Detectable, Finding, FindingKind
 from cytodist.specs.jobs import ContrastSpec
 from cytodist.text.names import short_names
 
@@ -32,8 +33,15 @@ class Outcome(Struct):
     tests: int
 
 
+class _Change(NamedTuple):
+    kind: FindingKind
+    effect: float
+    values: Floats
+    words: str
+
+
 class Contrast:
-    """`totals` and `drawn` have an item for each sample."""
+    """The tests of one contrast. `totals` has an item for each sample."""
 
     def __init__(
         self,
@@ -63,52 +71,43 @@ class Contrast:
         before, after = np.clip([before, after], least, 1 - least).tolist()
         return before, after
 
+    def _of_abundance(self, population: int, effect: float) -> _Change:
+        before, after = self._shares_before_and_after(population, effect)
+        is_absent = min(before, after) <= 1 / self.events.sum()
+        words = sentences.of_abundance(self.names[population], before, after, is_absent)
+        return _Change("abundance", float(logit(after) - logit(before)) or effect, self.shares[population], words)
+
+    def _of_level(self, population: int, channel: int, effect: float, values: Floats) -> _Change:
+        marker, shares, prepare = self.markers[channel], self.shares[population], self.spec.prepare
+        before = float(np.average(values, weights=self.is_baseline * shares + 1e-300))
+        size = sentences.change_in_level(prepare, (prepare.channels or [])[channel], before, effect)
+        if not population:
+            return _Change("marker", effect, values, sentences.of_marker(marker, size))
+        words = sentences.of_state(marker, size, self.names[population], float(shares.mean()))
+        return _Change("state", effect, np.where(shares > 0, values, np.nan), words)
+
     def _finding(self, selected: Selected) -> Finding:
-        (comparison, feature, q_value), features, design = selected, self.features, self.design
-        population, channel = int(features.populations[feature]), int(features.channels[feature])
-        effect, shares, group = (
-            float(self.tests.effects[comparison, feature]),
-            self.shares[population],
-            design.compared[comparison],
-        )
-        finding = Finding(
-            kind="abundance",
-            channel=None,
-            marker=None,
+        comparison, feature, q_value = selected
+        population, channel = int(self.features.populations[feature]), int(self.features.channels[feature])
+        effect, is_abundance = float(self.tests.effects[comparison, feature]), self.features.is_abundance[feature]
+        if is_abundance:
+            change = self._of_abundance(population, effect)
+        else:
+            change = self._of_level(population, channel, effect, self.values[:, feature])
+        group, baseline = self.design.compared[comparison], self.design.baseline
+        trend = f"From {self.spec.group} {baseline} to {group}"
+        return Finding(
+            kind=change.kind,
+            channel=None if is_abundance else self.preparation.channels[channel],
+            marker=None if is_abundance else self.preparation.markers[channel],
             population=population or None,
             group=group,
-            effect=effect,
+            effect=change.effect,
             p_value=float(self.p_values[comparison, feature]),
             q_value=q_value,
-            description="",
-            values=shares.tolist(),
+            description=f"{trend if self.design.is_trend else f'In {group} against {baseline}'}, {change.words}.",
+            values=change.values.tolist(),
         )
-        if features.is_abundance[feature]:
-            before, after = self._shares_before_and_after(population, effect)
-            finding["effect"] = float(logit(after) - logit(before)) or effect
-            change = sentences.of_abundance(self.names[population], before, after)
-        else:
-            values, marker, prepare = self.values[:, feature], self.markers[channel], self.spec.prepare
-            before = float(np.average(values, weights=self.is_baseline * shares + 1e-300))
-            size = sentences.change_in_level(prepare, (prepare.channels or [])[channel], before, effect)
-            finding["kind"], finding["values"] = (
-                "state" if population else "marker",
-                np.where(shares > 0, values, np.nan).tolist(),
-            )
-            finding["channel"], finding["marker"] = (
-                self.preparation.channels[channel],
-                self.preparation.markers[channel],
-            )
-            change = sentences.of_marker(marker, size)
-            if population:
-                change = sentences.of_state(marker, size, self.names[population], float(shares.mean()))
-        where = (
-            f"From {self.spec.group} {design.baseline} to {group}"
-            if design.is_trend
-            else f"In {group} against {design.baseline}"
-        )
-        finding["description"] = f"{where}, {change}."
-        return finding
 
     def _detectable(self, comparison: int) -> Detectable:
         features = self.features

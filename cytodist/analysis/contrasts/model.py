@@ -107,12 +107,15 @@ def test_features(design: ContrastDesign, values: Floats, noise: Floats, familie
     noise[:, ~is_varying] = np.inf
     usual = np.sort(noise, axis=0)[np.isfinite(noise).sum(axis=0) // 2, np.arange(noise.shape[1])]
     usual = np.where(np.isfinite(usual), usual, 1.0)
+    # The weights need the variance between units, which a first fit estimates. It is kept above a quarter of the
+    # counting variance, so that the unit with the most events cannot decide alone.
     between = usual
     for _ in range(2):
         fit = _fit(design, values, (between + usual) / (between + noise))
         variances, freedom = _moderated(fit, usual, families)
         between = np.maximum(variances - usual, usual / 4)
     is_testable = (fit.freedom >= MIN_FREEDOM) & (fit.unit_errors < 1e3)
-    freedom -= np.maximum(fit.freedom - np.maximum(fit.robust_freedom, MIN_FREEDOM), 0)
+    from_other_features = np.maximum(freedom - fit.freedom, 0)
+    freedom = np.maximum(np.minimum(fit.freedom, fit.robust_freedom), 1) + from_other_features
     errors = np.maximum(fit.unit_errors * np.sqrt(variances), fit.robust_errors)
     return Tests(fit.effects * is_testable, np.where(is_testable, errors, np.inf), freedom)

@@ -24,8 +24,9 @@ STATE_CANDIDATES, MIN_CANDIDATES_OF_A_CHANNEL = 240, 12
 SIGNATURE_ERROR = 0.2
 """A signature is not expected to come closer than this share of an effect."""
 MIN_UNEXPLAINED = 0.5
-MAX_MARKER_P = 0.05
-"""Below this p-value, a marker in all cells may be reported in place of significant features that it explains."""
+STAND_IN_P, STAND_IN_SHARE = 0.05, 0.03
+"""A marker in all cells, or the abundance of a population with at least this share, may be reported in place of the
+significant features that it explains, if its own p-value is below this."""
 SIMPLER_BONUS = 1.1
 """A change in all cells is preferred to one in a population that explains less than this many times as much."""
 
@@ -41,8 +42,10 @@ class _Pursuit:
 
     def __init__(self, features: Features, tests: Tests, scores: Floats, signatures: Callable[[], Signatures]) -> None:
         self._features, self._tests, self._scores = features, tests, scores
-        self._signature = cache(lambda feature: cached().of(feature, float(tests.effects[feature])))
-        cached = cache(signatures)
+        made_once = cache(signatures)
+        self._signature = cache(lambda feature: made_once().of(feature, float(tests.effects[feature])))
+        is_broad = ~features.is_state & (features.shares[features.populations] >= STAND_IN_SHARE)
+        self._stand_ins = np.flatnonzero(is_broad & (tests.p_values(tests.effects) <= STAND_IN_P))
 
     def _candidates(self, threshold: float) -> Ints:
         features, order = self._features, np.argsort(self._scores, kind="stable")
@@ -67,20 +70,17 @@ class _Pursuit:
 
     def chosen(self, threshold: float, weights: Floats) -> dict[int, float]:
         """Return the features to report, each with its score."""
-        tests, markers = self._tests, np.flatnonzero(self._features.is_marker)
-        left, residuals, p_values = self._candidates(threshold), tests.effects.copy(), tests.p_values(tests.effects)
+        effects, stand_ins = self._tests.effects, self._stand_ins
+        left, residuals = self._candidates(threshold), effects.copy()
         chosen: dict[int, float] = {}
         while len(left):
-            markers = markers[p_values[markers] <= MAX_MARKER_P]
-            best, signature, explained = self._best(np.union1d(left, markers), left, residuals)
+            best, signature, explained = self._best(np.union1d(left, stand_ins), left, residuals)
             chosen[best] = float(self._scores[explained].min())
             residuals -= signature
-            p_values = tests.p_values(residuals)
-            left, markers = (
-                own[residuals[own] / tests.effects[own] > MIN_UNEXPLAINED]
-                for own in (np.setdiff1d(left, explained), markers[markers != best])
-            )
-            left = left[p_values[left] <= threshold * weights[left]]
+            left = np.setdiff1d(left, explained)
+            is_significant = self._tests.p_values(residuals)[left] <= threshold * weights[left]
+            left = left[is_significant & (residuals[left] / effects[left] > MIN_UNEXPLAINED)]
+            stand_ins = stand_ins[(stand_ins != best) & (residuals[stand_ins] * effects[stand_ins] > 0)]
         return chosen
 
 

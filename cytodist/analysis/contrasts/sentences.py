@@ -5,6 +5,8 @@ import math
 from cytodist.results.contrast import Detectable
 from cytodist.specs.prepare import Arcsinh, Log, Prepare
 
+MAX_FACTOR = 100
+"""A limit of detection above this says nothing, and is left out."""
 MIN_RATIO_LEVEL = 0.5
 """Nearer to zero than this on the arcsinh scale, a ratio of intensities says little."""
 
@@ -14,7 +16,7 @@ def percent(share: float) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.2g}" if value < 100 else f"{value:,.0f}"
+    return f"{value:#.2g}".rstrip(".") if value < 99 else f"{value:,.0f}"
 
 
 def _times(ratio: float) -> str:
@@ -46,20 +48,24 @@ def of_state(marker: str, change: str, population: str, share: float) -> str:
     return f"{marker} is {change} in {population} cells ({percent(share)} of cells)"
 
 
-def of_abundance(population: str, before: float, after: float) -> str:
+def of_abundance(population: str, before: float, after: float, is_absent: bool) -> str:
+    """If one side has no such cells, `is_absent` is true, and there is no ratio to give."""
+    if is_absent:
+        return f"{population} cells {'appear' if after > before else 'vanish'} ({percent(max(before, after))} of cells)"
     shares, ratio = f"({percent(after)} of cells, from {percent(before)})", after / before
     size = percent(abs(ratio - 1)) if 1 / 1.5 < ratio < 1.5 else f"{_number(max(ratio, 1 / ratio))} times"
     return f"{population} cells are {size} {'more' if ratio > 1 else 'less'} common {shares}"
 
 
-def summary(count: int, key: str, fdr: float, detectable: Detectable) -> str:
-    """Say how many changes were found, and how large a change could have been missed."""
+def summary(count: int, tested: str, fdr: float, detectable: Detectable) -> str:
+    """Say how many changes were found, as in "against 'control'" for `tested`, and how large a change could have been missed."""
     found = {0: "No change was", 1: "One change was"}.get(count, f"{count} changes were")
     marker, state, abundance = (detectable["marker"], detectable["state"], detectable["abundance"])
+    factor = math.exp(min(abundance or 0, 20))
     limits = [
         f"{_number(marker)} transformed units in a marker over all cells" if marker else None,
         f"{_number(state)} units within a main lineage" if state else None,
-        f"a factor of {_number(math.exp(min(abundance, 20)))} in a main lineage's abundance" if abundance else None,
+        f"a factor of {_number(factor)} in a main lineage's abundance" if 1 < factor < MAX_FACTOR else None,
     ]
-    missed = f" A change of less than about {', or '.join(filter(None, limits))} could have been missed."
-    return f"{found} found with '{key}', at a false discovery rate of {percent(fdr)}.{missed if any(limits) else ''}"
+    missed = f" Changes of up to about {', or '.join(filter(None, limits))} could have been missed."
+    return f"{found} found {tested}, at a false discovery rate of {100 * fdr:g}%.{missed if any(limits) else ''}"

@@ -44,7 +44,7 @@ class Counted(Struct):
     totals: LeafTotals
     report: PreparationReport
     leaves: Array
-    """Each event's leaf, which saves finding it again for the medians."""
+    """Each event's leaf, which saves finding it again for the medians. There are fewer than 256 leaves."""
 
 
 class ContrastRun:
@@ -133,7 +133,7 @@ class ContrastRun:
             spec=self._resolved.as_json(),
             **self.preparing.common_fields([own.report for own in self.counting.each_finding()]),
             markers=self.preparing.preparation.markers,
-            summary=sentences.summary(len(outcome.findings), spec.group, spec.fdr, hardest),
+            summary=sentences.summary(len(outcome.findings), design.phrase, spec.fdr, hardest),
             findings=outcome.findings,
             populations=self._populations(),
             comparisons=outcome.comparisons,
@@ -143,6 +143,7 @@ class ContrastRun:
             units=len(design.predictors),
             tests=outcome.tests,
         )
+        result.warnings += design.warnings
         if not spec.subject:
             result.warnings += repeated_subject_warnings(self.samples, (spec.group, spec.batch))
         return JobOutput(result)
