@@ -24,6 +24,7 @@ STATE_CANDIDATES, MIN_CANDIDATES_OF_A_CHANNEL = 240, 12
 SIGNATURE_ERROR = 0.2
 """A signature is not expected to come closer than this share of an effect."""
 MIN_UNEXPLAINED = 0.5
+MOST_CELLS = 0.75
 STAND_IN_P, STAND_IN_SHARE = 0.05, 0.03
 """A marker in all cells, or the abundance of a population with at least this share, may be reported in place of the
 significant features that it explains, if its own p-value is below this."""
@@ -43,9 +44,19 @@ class _Pursuit:
     def __init__(self, features: Features, tests: Tests, scores: Floats, signatures: Callable[[], Signatures]) -> None:
         self._features, self._tests, self._scores = features, tests, scores
         made_once = cache(signatures)
-        self._signature = cache(lambda feature: made_once().of(feature, float(tests.effects[feature])))
+        self._signature = cache(lambda feature: made_once().of(feature, self._size(feature)))
         is_broad = ~features.is_state & (features.shares[features.populations] >= STAND_IN_SHARE)
         self._stand_ins = np.flatnonzero(is_broad & (tests.p_values(tests.effects) <= STAND_IN_P))
+
+    def _size(self, feature: int) -> float:
+        """A shift of all cells shows best within populations, where the donors' mixes of cells do not blur it."""
+        features, (effects, errors, _) = self._features, self._tests
+        states = features.is_state & (features.channels == features.channels[feature]) & np.isfinite(errors)
+        if features.is_marker[feature] and states.any():
+            usual = np.quantile(effects[states], 0.5, weights=errors[states] ** -2.0, method="inverted_cdf")
+            if usual / effects[feature] > MIN_UNEXPLAINED:
+                return float(usual)
+        return float(effects[feature])
 
     def _candidates(self, threshold: float) -> Ints:
         features, order = self._features, np.argsort(self._scores, kind="stable")
@@ -81,6 +92,17 @@ class _Pursuit:
             is_significant = self._tests.p_values(residuals)[left] <= threshold * weights[left]
             left = left[is_significant & (residuals[left] / effects[left] > MIN_UNEXPLAINED)]
             stand_ins = stand_ins[(stand_ins != best) & (residuals[stand_ins] * effects[stand_ins] > 0)]
+        return self._merged(chosen)
+
+    def _merged(self, chosen: dict[int, float]) -> dict[int, float]:
+        """If a marker goes the same way in populations that together hold most cells, report it once, for all cells."""
+        features, effects = self._features, self._tests.effects
+        for marker in self._stand_ins[features.is_marker[self._stand_ins]].tolist():
+            is_alike = (features.channels == features.channels[marker]) & (effects * effects[marker] > 0)
+            states = [k for k in chosen if is_alike[k] and features.is_state[k]]
+            covered = features.tree.membership[features.populations[states]].any(axis=0)
+            if len(states) > 1 and features.tree.shares @ covered >= MOST_CELLS:
+                chosen[marker] = min(chosen.pop(k, np.inf) for k in (marker, *states))
         return chosen
 
 

@@ -77,11 +77,14 @@ class Signatures:
         """How much of the whole effect lies between the two sides. That is less than 1 for a trend."""
 
     def _of_state(self, population: int, channel: int, effect: float) -> Floats:
-        """A marker may rise in only some cells, so each quantile is moved back by its own change where that shows."""
+        """A marker may rise in only part of a population, so each quantile is moved back by its own change.
+
+        A change in all cells is taken to be the same in each, or it could pass for any change of state.
+        """
         tree, before = self._tree, self._high_cells.totals
         (points, masses), (others, other_masses) = self._high_cells.of(population), self._low_cells.of(population)
         points = points.copy()
-        if min(len(points), len(others)) < MIN_SHAPED_EVENTS:
+        if not population or min(len(points), len(others)) < MIN_SHAPED_EVENTS:
             points[:, channel] -= effect
         else:
             high, low = _quantiles(points[:, channel], masses), _quantiles(others[:, channel], other_masses)
