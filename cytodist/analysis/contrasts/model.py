@@ -16,7 +16,7 @@ from cytodist.numeric.arrays import Floats, Mask
 from cytodist.numeric.moderation import prior_of, unbiased_logs
 
 VALUES_AT_ONCE = 2**21
-MAX_PRIOR_FREEDOM = 3
+MAX_PRIOR_FREEDOM = 2
 """Other features count as at most this many units, so that one that truly varies more is not taken to be like them."""
 MIN_MODERATED = 5
 POWER = 0.8
