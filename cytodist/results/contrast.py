@@ -31,7 +31,7 @@ class Finding(TypedDict):
     """What was tested in each sample: the population's share, or the marker's mean. It is null without such cells."""
 
 
-class Population(TypedDict):
+class CellPopulation(TypedDict):
     id: int
     """The population's index in `populations`. Population 0 holds all cells."""
     name: str
@@ -80,7 +80,7 @@ class ContrastResult(EventsResult):
     """The answer in a sentence or two, with how large a change could have been missed."""
     findings: list[Finding]
     """The changes that pass the false discovery rate, strongest first."""
-    populations: list[Population]
+    populations: list[CellPopulation]
     comparisons: list[Comparison]
     groups: list[str]
     """Each sample's group, as it was tested."""

@@ -20,7 +20,7 @@ from cytodist.pipeline.resolving import describe, resolve_cohort
 from cytodist.pipeline.schedule import Phases, Schedule, Stage
 from cytodist.pipeline.stages.preparing import Preparing, Survey
 from cytodist.prepare.step import PreparationReport
-from cytodist.results.contrast import ContrastResult, Population
+from cytodist.results.contrast import CellPopulation, ContrastResult
 from cytodist.sample import distinct_by_hash
 from cytodist.specs.jobs import ContrastSpec
 
@@ -109,11 +109,11 @@ class ContrastRun:
         events, leaves = self.preparing.prepared(index).events, self.counting.finding(index).leaves
         return medians_of(events, leaves, self._tree, self._with_medians)
 
-    def _populations(self) -> list[Population]:
+    def _populations(self) -> list[CellPopulation]:
         tree, outcome, centres = self._tree, self._outcome, self._tree.moments()[1]
         medians = dict(zip(self._with_medians.tolist(), np.stack(self.measuring.findings(), axis=1), strict=True))
         return [
-            Population(
+            CellPopulation(
                 id=k,
                 name=name,
                 parent=int(tree.parents[k]) if k else None,
