@@ -19,7 +19,7 @@ from cytodist.text.names import distinct_names, short_names
 
 
 def _of_samples(title: str, result: Result, columns: Sequence[str], rows: Iterable[ArrayLike]) -> Table:
-    named = zip(distinct_names(result.names), rows, strict=True)
+    named = zip(result.names, rows, strict=True)
     cells = ([name, *np.asarray(row, np.float64).ravel().tolist()] for name, row in named)
     return Table(title, distinct_names(["Sample", *columns]), cells).of_samples()
 

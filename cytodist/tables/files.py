@@ -66,7 +66,7 @@ def write_tables(
     known = tables_of(result)
     if name is not None and name not in known:
         raise InputError(f"This result has no table '{name}'. It has {quoted(list(known), 20)}.")
-    tables = [table.with_metadata(metadata) for table in ([known[name]] if name else known.values())]
+    tables = [own.with_metadata(metadata, result.names) for own in ([known[name]] if name else known.values())]
     if format == "xlsx":
         _check_workbook(tables, len(result.samples))
         _write_workbook(tables, file)

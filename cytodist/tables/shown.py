@@ -21,7 +21,6 @@ from cytodist.results.base import EventsResult
 from cytodist.results.distances import measure_of
 from cytodist.results.evaluation import ScoreName
 from cytodist.tables.table import Table, heading
-from cytodist.text.names import distinct_names
 
 
 def cell(value: object) -> str:
@@ -43,7 +42,7 @@ def _nearest_columns(result: DistancesResult) -> dict[str, Sequence[object]]:
 
 
 def _samples(result: AnyResult) -> Table:
-    columns: dict[str, Sequence[object]] = {"Sample": distinct_names(result.names)}
+    columns: dict[str, Sequence[object]] = {"Sample": result.names}
     if isinstance(result, EventsResult):
         columns["Events"] = result.events
     diversity = result.diversity if isinstance(result, DistancesResult | DiversityResult) else None
@@ -60,7 +59,7 @@ def _samples(result: AnyResult) -> Table:
 def _preparation(result: EventsResult) -> Iterator[Table]:
     if result.removed and any(result.removed):
         reasons = list(dict.fromkeys(reason for counts in result.removed for reason in counts))
-        rows = zip(distinct_names(result.names), result.events, result.removed, strict=True)
+        rows = zip(result.names, result.events, result.removed, strict=True)
         records = ({"sample": name, "kept": kept, **dict.fromkeys(reasons, 0), **counts} for name, kept, counts in rows)
         yield Table.of_records("Events removed", records, ["sample", "kept", *reasons]).of_samples()
     if effect := result.normalization:

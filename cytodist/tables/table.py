@@ -35,15 +35,15 @@ class Table(NamedTuple):
     def of_samples(self) -> Self:
         return self._replace(is_of_samples=True)
 
-    def with_metadata(self, metadata: Sequence[Metadata]) -> Self:
-        """In a table of samples, put a column for each metadata key after the names."""
-        keys = list(dict.fromkeys(key for own in metadata for key in own)) if self.is_of_samples else []
-        if not keys:
+    def with_metadata(self, metadata: Sequence[Metadata], names: Sequence[str]) -> Self:
+        """In a table of samples, make the names distinct, and put a column for each metadata key after them."""
+        if not self.is_of_samples:
             return self
+        keys = list(dict.fromkeys(key for own in metadata for key in own))
         of_values, first = distinct_names([*self.headings, *keys]), len(self.headings)
         rows = (
             [name, *(_as_cell(own.get(key)) for key in keys), *values]
-            for (name, *values), own in zip(self.rows, metadata, strict=True)
+            for name, own, (_, *values) in zip(distinct_names(names), metadata, self.rows, strict=True)
         )
         return self._replace(headings=[of_values[0], *of_values[first:], *of_values[1:first]], rows=rows)
 

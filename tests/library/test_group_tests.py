@@ -234,7 +234,7 @@ def test_metadata_is_matched_to_rows_by_sample_and_not_by_position(rng, names):
         with pytest.raises(InputError, match="rows for 't0'"):
             cytodist.analyse(result, iter(misspelt), group="g")
     for wrong in ([s.events.values for s in samples], {"t0": "a"}):
-        with pytest.raises(InputError, match="takes its metadata from"):
+        with pytest.raises(InputError, match="Metadata must come from"):
             cytodist.analyse(result, wrong, group="g")
     with pytest.raises(InputError, match="none of the samples given"):
         cytodist.analyse(result, samples[1:], group="g")
