@@ -185,6 +185,3 @@ def compare(
     console.print(f"Compared {len(result.names)} samples on {len(result.channels)} channels. See {out / 'report.html'}")
     if contrast:
         _write_contrast(out, contrast, [metadata[id] for id in contrast.samples])
-    else:
-        for name in CONTRAST_OUTPUTS:
-            _write(out / name, None)

@@ -44,7 +44,9 @@ def test_compare_writes_the_matrix_where_diversity_cannot_be_measured(tmp_path):
     (sheet := tmp_path / "sheet.csv").write_text("name,specimen\na1,a\na2,a\nb1,b\nb2,b\n")
     (spec := tmp_path / "spec.json").write_text(json.dumps({"summary": {"type": "first_moment", "join": "specimen"}}))
     (tmp_path / "diversity.csv").write_text("of an earlier run")
+    (tmp_path / "findings.csv").write_text("the user's own")
     run = compare(folder, "--sheet", sheet, "--spec", spec, "-o", tmp_path)
+    assert (tmp_path / "findings.csv").read_text() == "the user's own"
     assert run.returncode == 0 and "There is no diversity.csv" in run.stderr
     assert pd.read_csv(tmp_path / "distances.csv", index_col=0).loc["a", "b"] == 5
     assert not (tmp_path / "diversity.csv").exists()
