@@ -55,7 +55,7 @@ def _write_workbook(tables: Sequence[Table], file: BinaryIO) -> None:
             for number, row in enumerate(chain([table.headings], table.rows)):
                 if sheet.write_row(number, 0, map(_for_excel, _finite(row)), None if number else bold):
                     raise InputError(
-                        f"Excel cannot hold as many rows or as long a text as '{table.name}' has. Use CSV."
+                        f"The table '{table.name}' has too many rows for Excel, or a text that is too long. Use CSV."
                     )
 
 

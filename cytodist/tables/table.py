@@ -42,13 +42,13 @@ class Table(NamedTuple):
         keys = list(dict.fromkeys(key for own in metadata for key in own))
         of_values, first = distinct_names([*self.headings, *keys]), len(self.headings)
         rows = (
-            [name, *(_as_cell(own.get(key)) for key in keys), *values]
+            [name, *(_flattened(own.get(key)) for key in keys), *values]
             for name, own, (_, *values) in zip(distinct_names(names), metadata, self.rows, strict=True)
         )
         return self._replace(headings=[of_values[0], *of_values[first:], *of_values[1:first]], rows=rows)
 
 
-def _as_cell(value: object) -> object:
+def _flattened(value: object) -> object:
     return as_text(value) if isinstance(value, list | dict) else value
 
 

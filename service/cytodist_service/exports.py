@@ -8,9 +8,10 @@ from cytodist.errors import InputError
 from cytodist.export import write_events
 from cytodist.export.events import PreparedEvents
 from cytodist.numeric.arrays import Floats
-from cytodist.results import AnalysisResult, DistancesResult, PreparationResult
+from cytodist.results import AnalysisResult, DistancesResult, PreparationResult, Result
 from cytodist.results.events import EventFormat
 from cytodist.results.tables import TableFormat
+from cytodist.sample import Metadata
 from cytodist.tables import files
 from cytodist_worker.backend import Project
 from cytodist_worker.jobs import results
@@ -33,24 +34,28 @@ def table_of(project: Project, record: JobRecord) -> ResultTable:
     )
 
 
+def _metadata_of(project: Project, result: Result) -> list[Metadata]:
+    with project.reading() as tx:
+        return samples.current_metadata(tx, result.samples)
+
+
 def table_names(project: Project, record: JobRecord) -> list[str]:
     return list(files.tables_of(results.load(project, record)))
 
 
 def write_tables(project: Project, record: JobRecord, format: TableFormat, name: str | None, path: Path) -> None:
     result = results.load(project, record)
-    with project.reading() as tx:
-        metadata = samples.current_metadata(tx, result.samples)
     with path.open("wb") as file:
-        files.write_tables(result, metadata, format, name, file)
+        files.write_tables(result, _metadata_of(project, result), format, name, file)
 
 
 def report_of(project: Project, record: JobRecord) -> str:
     result = results.load(project, record)
     with project.reading() as tx:
         analysed = jobs.existing(tx, result.request.job) if isinstance(result, AnalysisResult) else None
-        metadata = samples.current_metadata(tx, result.samples)
-    return report.render(result, metadata, results.matrix_of(project, analysed) if analysed else None)
+    return report.render(
+        result, _metadata_of(project, result), results.matrix_of(project, analysed) if analysed else None
+    )
 
 
 def write_prepared_events(project: Project, record: JobRecord, format: EventFormat, path: Path) -> None:
@@ -58,9 +63,7 @@ def write_prepared_events(project: Project, record: JobRecord, format: EventForm
     result = results.load(project, record)
     if not isinstance(result, PreparationResult):
         raise InputError(f"Only a job of /v1/preparations has events to give as {format}. This is a {result.kind} job.")
-    with project.reading() as tx:
-        metadata = samples.current_metadata(tx, result.samples)
     with results.prepared_rows(project, record) as read, path.open("w+b") as file:
-        write_events(PreparedEvents(result, read, metadata), format, file)
+        write_events(PreparedEvents(result, read, _metadata_of(project, result)), format, file)
     with project.writing() as tx:
         audit.log(tx, "job.download", record.id)

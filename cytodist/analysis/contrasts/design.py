@@ -81,7 +81,7 @@ class ContrastDesign:
         self._spec, self.groups = spec, list(map(_group_name, values_of(samples, spec.group)))
         names = _in_order(set(self.groups))
         if len(names) < 2:
-            raise InputError(f"All the samples have the '{spec.group}' '{names[0]}', so there is nothing to compare.")
+            raise InputError(f"'{spec.group}' is '{names[0]}' in every sample, so there is nothing to compare.")
         self.is_trend = None not in map(_dose, names) and len(names) > 2 and spec.baseline is None
         self.baseline = _baseline(spec, names)
         self.compared = [names[-1]] if self.is_trend else [name for name in names if name != self.baseline]
@@ -112,21 +112,21 @@ class ContrastDesign:
             self.units = design_of(labels, self._batches, None, self._subjects)
             outcome = "The groups were compared as if unpaired. Give only the paired samples for a more sensitive test."
         else:
-            outcome = "Only the others count in the paired tests."
+            outcome = "A subject that is in only one group adds nothing to the paired tests."
         if unpaired or not is_connected:
             message = f"Some subjects are not in all the groups. {outcome}"
             self.warnings.append(Notice(code="partly_paired", message=message))
 
     @property
     def phrase(self) -> str:
-        """What is tested, to follow "No change was found"."""
+        """The words for this design in the summary, such as "with 'arm' against 'control'"."""
         if self.is_trend:
             return f"as a trend with '{self._spec.group}' from {self.baseline} to {self.compared[0]}"
         return f"with '{self._spec.group}' against '{self.baseline}'"
 
     @property
     def unit(self) -> str:
-        return "sample" if len(self.units.labels) == len(self.units.units) and self._subjects is None else "subject"
+        return "sample" if self._subjects is None else "subject"
 
     @property
     def freedom(self) -> int:

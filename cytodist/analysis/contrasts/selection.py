@@ -29,7 +29,7 @@ STAND_IN_P, STAND_IN_SHARE = 0.05, 0.03
 """A marker in all cells, or the abundance of a population with at least this share, may be reported in place of the
 significant features that it explains, if its own p-value is below this."""
 SIMPLER_BONUS = 1.1
-"""A change in all cells is preferred to one in a population that explains less than this many times as much."""
+"""To be chosen over a change in all cells, a change in one population must explain this many times as much."""
 
 
 class Selected(NamedTuple):
@@ -49,7 +49,10 @@ class _Pursuit:
         self._stand_ins = np.flatnonzero(is_broad & (tests.p_values(tests.effects) <= STAND_IN_P))
 
     def _size(self, feature: int) -> float:
-        """A shift of all cells shows best within populations, where the donors' mixes of cells do not blur it."""
+        """Return the size of the change for a feature's signature, which is usually its effect.
+
+        For a marker in all cells it is the median effect within populations, which the donors' mixes do not blur.
+        """
         features, (effects, errors, _) = self._features, self._tests
         states = features.is_state & (features.channels == features.channels[feature]) & np.isfinite(errors)
         if features.is_marker[feature] and states.any():

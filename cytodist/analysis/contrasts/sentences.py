@@ -58,7 +58,10 @@ def of_abundance(population: str, before: float, after: float, is_absent: bool) 
 
 
 def summary(count: int, tested: str, fdr: float, detectable: Detectable) -> str:
-    """Say how many changes were found, and how large a change could have been missed. `tested` words the design."""
+    """Say how many changes were found, and how large a change could have been missed.
+
+    `tested` is the `phrase` of the design.
+    """
     found = {0: "No change was", 1: "One change was"}.get(count, f"{count} changes were")
     marker, state, abundance = (detectable["marker"], detectable["state"], detectable["abundance"])
     factor = math.exp(min(abundance or 0, 20))
